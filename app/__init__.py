@@ -1,0 +1,1 @@
+"""Wavekin: similarity search and classification for time series."""

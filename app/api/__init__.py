@@ -1,0 +1,1 @@
+"""Routes, schemas and errors. Only this package knows HTTP."""

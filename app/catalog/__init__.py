@@ -1,0 +1,1 @@
+"""Collections: their writes, their live view in memory, search and classification."""

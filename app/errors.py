@@ -1,0 +1,44 @@
+"""The one family of errors that reach users. Each has a stable code and a message that names the cause."""
+
+
+class WavekinError(Exception):
+    status = 500
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class Unauthorized(WavekinError):
+    status = 401
+
+
+class Forbidden(WavekinError):
+    status = 403
+
+
+class NotFound(WavekinError):
+    status = 404
+
+
+class Conflict(WavekinError):
+    status = 409
+
+
+class TooLarge(WavekinError):
+    status = 413
+
+
+class Invalid(WavekinError):
+    status = 422
+
+
+class Unavailable(WavekinError):
+    status = 503
+
+
+def quoted(text: object) -> str:
+    """Users' text as it goes into a message: escaped, and cut short."""
+    shown = repr(text)
+    return shown if len(shown) <= 80 else shown[:77] + "..."

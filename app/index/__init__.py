@@ -1,0 +1,1 @@
+"""The iSAX index, its codes and its graph. Arrays in, arrays out."""

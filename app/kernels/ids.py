@@ -1,0 +1,104 @@
+"""Ids to rows, in flat arrays: a dict of a million strings would take longer to fill than a restart may."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.kernels.jit import Array, entry, kernel
+from app.kernels.memory import Growing
+
+
+class Texts(NamedTuple):
+    """UTF-8 strings end to end, as Arrow has them."""
+
+    data: Array  # uint8
+    offsets: Array  # int64 (strings + 1), from 0
+
+    def at(self, index: int) -> bytes:
+        return self.data.data[self.offsets.item(index) : self.offsets.item(index + 1)].tobytes()
+
+
+def texts_of(strings: list[str]) -> Texts:
+    encoded = [string.encode() for string in strings]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return Texts(np.frombuffer(bytearray().join(encoded), np.uint8), offsets)
+
+
+class GrowingTexts:
+    def __init__(self) -> None:
+        self._data, self._offsets = Growing(np.uint8), Growing(np.int64)
+        self._offsets.extend(np.zeros(1, np.int64))
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    @property
+    def texts(self) -> Texts:
+        return Texts(self._data.array, self._offsets.array)
+
+    def extend(self, texts: Texts) -> None:
+        self._offsets.extend(texts.offsets[1:] + len(self._data))
+        self._data.extend(texts.data)
+
+
+@kernel
+def _slot_of(known: Texts, slots: Array, sought: Texts, index: int) -> int:
+    """The slot that holds this id, or the free one where it would go."""
+    start, size = sought.offsets[index], sought.offsets[index + 1] - sought.offsets[index]
+    code = np.uint64(0xCBF29CE484222325)  # FNV-1a
+    for i in range(size):
+        code = (code ^ np.uint64(sought.data[start + i])) * np.uint64(0x100000001B3)
+    slot = np.int64((code ^ (code >> np.uint64(32))) & np.uint64(len(slots) - 1))
+    while slots[slot] >= 0:
+        row = slots[slot]
+        other = known.offsets[row]
+        same = known.offsets[row + 1] - other == size
+        for i in range(size if same else 0):
+            same &= known.data[other + i] == sought.data[start + i]
+        if same:
+            break
+        slot = (slot + 1) & (len(slots) - 1)
+    return int(slot)
+
+
+@entry
+def _insert(known: Texts, slots: Array, first: int, earlier: Array) -> None:
+    for row in range(first, first + len(earlier)):
+        slot = _slot_of(known, slots, known, row)
+        earlier[row - first] = slots[slot]
+        slots[slot] = row
+
+
+@entry
+def _find(known: Texts, slots: Array, sought: Texts, rows: Array) -> None:
+    for index in range(len(rows)):
+        rows[index] = slots[_slot_of(known, slots, sought, index)]
+
+
+class IdTable:
+    """Each row's id, and each id's newest row. Callers do not use it from two threads at once."""
+
+    def __init__(self) -> None:
+        self._ids = GrowingTexts()
+        self._slots = np.full(16, -1, np.int32)
+
+    @property
+    def texts(self) -> Texts:
+        return self._ids.texts
+
+    def add(self, ids: Texts) -> Array:
+        """Append rows. For each, the row that had its id until now, or -1."""
+        first = len(self._ids)
+        self._ids.extend(ids)
+        count, start = len(self._ids), first
+        if 3 * count > 2 * len(self._slots):
+            self._slots, start = np.full(1 << (2 * count).bit_length(), -1, np.int32), 0
+        earlier = np.empty(count - start, np.int64)
+        _insert(self.texts, self._slots, start, earlier)
+        return earlier[first - start :]
+
+    def find(self, ids: Texts) -> Array:
+        """Each id's newest row, or -1."""
+        rows = np.empty(len(ids.offsets) - 1, np.int64)
+        _find(self.texts, self._slots, ids, rows)
+        return rows

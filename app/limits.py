@@ -1,0 +1,21 @@
+"""Stated limits. Input past one is refused before any work starts. docs/api.md lists them."""
+
+BODY_BYTES = 256 << 20
+UPLOAD_BYTES = 64 << 30
+LENGTH = 1_000_000
+CHANNELS = 256
+TEXT_BYTES = 1024  # an id or a label
+METADATA_BYTES = 64 << 10
+MAGNITUDE = 1e100  # so that sums of squares stay finite in float64
+K = 10_000
+BATCH = 10_000  # queries in one request
+RESULTS = 1_000_000  # queries times k
+PAGE = 10_000
+FILTER_DEPTH = 16
+MATRIX_IDS = 1_000
+CLUSTERED = 10_000
+CLASSES = 1_000  # that `learned` can fit
+
+# Work is counted in cells of a distance table before pruning. A core does about 10^10 a second.
+REQUEST_CELLS = 2e12
+JOB_CELLS = 2e13

@@ -1,0 +1,1 @@
+"""Distances between series, and exact search under each. Arrays in, arrays out."""

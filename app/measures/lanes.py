@@ -1,0 +1,130 @@
+"""The elastic recurrence for many candidates at once, one in each vector lane, in float32.
+
+It only sifts: whatever it cannot rule out is measured again in float64. A cell is dead when, in every lane, its cost
+and the least that the rest of the path must cost exceed the lane's limit. Dead cells at the ends of a row are left out
+of the next (Herrmann and Webb's pruning), and a dead row ends the sweep.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.kernels.jit import Array, inlined, kernel
+from app.kernels.rows import PAD, Shape
+from app.kernels.simd import Vec, fma, load, splat, store
+from app.measures.envelope import Envelope, least_cost
+from app.measures.recurrence import Recurrence, msm_cell, warp_cell
+
+LANES = 32
+
+
+class Pack(NamedTuple):
+    """The candidates in the lanes. All but `rows` are float32."""
+
+    rows: Array  # int64 (LANES)
+    limits: Array  # (LANES); negative in an empty lane
+    bounds: Array  # (LANES): each candidate's lower bound under the envelope
+    costs: Array  # (LANES): the result; infinite where abandoned
+    points: Array  # (channels, PAD, LANES): the candidates' next points
+    cells: Array  # (length + 2) * LANES: one row of the table, with column j at j + 1
+
+
+@inlined
+def _gather(shape: Shape, values: Array, first: int, channels: int, i: int, pack: Pack) -> None:
+    for channel in range(channels):
+        for lane in range(LANES):
+            source = values[pack.rows[lane], (first + channel) * shape.stride + i :]
+            for step in range(PAD):
+                pack.points[(channel * PAD + step) * LANES + lane] = source[step]
+
+
+@inlined
+def _cell(
+    shape: Shape,
+    msm: bool,
+    channels: int,
+    price: float,
+    query: Array,
+    points: Array,
+    j: int,
+    stored: tuple[Vec, Vec],
+    around: tuple[Vec, Vec, Vec],
+) -> Vec:
+    b = splat(query[np.uint64(j)], LANES)
+    if msm:
+        b_before = splat(query[np.uint64(max(j - 1, 0))], LANES)
+        return msm_cell(price, stored[0], stored[1], b, b_before, around[0], around[1], around[2])
+    gap = stored[0] - b
+    cost = gap * gap
+    for channel in range(1, channels):
+        gap = load(points, channel * PAD * LANES, LANES) - query[channel * shape.stride + j]
+        cost = fma(gap, gap, cost)
+    return warp_cell(price, cost, around[0], around[1], around[2])
+
+
+@inlined
+def _alive(cell: Vec, limits: Vec, ahead: Vec, way_back: float) -> bool:
+    return bool(cell + max(ahead, way_back) <= limits)
+
+
+@inlined
+def _sweep(
+    shape: Shape, rule: Recurrence, msm: bool, first: int, channels: int, source: tuple[Array, Array, Envelope], pack: Pack
+) -> bool:
+    """Add the cost of some channels to `pack.costs`, and take theirs out of `pack.bounds`. False if all lanes died."""
+    values, envelope, origin = source[0], source[2], first * shape.stride
+    query, n, cells, price = source[1][origin:], shape.length, pack.cells, np.float32(rule.price)
+    never = splat(np.float32(np.inf), LANES)
+    limits, ahead = load(pack.limits, 0, LANES) - load(pack.costs, 0, LANES), load(pack.bounds, 0, LANES)
+    store(cells, 0, splat(np.float32(0), LANES))
+    store(cells, LANES, never)
+    start = stop = 0  # the live columns of the row above; the cells on either side of them are infinite
+    a = splat(np.float32(0), LANES)
+    for i in range(n):
+        if i % PAD == 0:
+            _gather(shape, values, first, channels, i, pack)
+        points = pack.points[i % PAD * LANES :]
+        a, a_before = load(points, 0, LANES), a
+        for channel in range(channels):
+            at = origin + channel * shape.stride + i
+            lower, upper = splat(envelope.lower[at], LANES), splat(envelope.upper[at], LANES)
+            ahead -= least_cost(msm, price, load(points, channel * PAD * LANES, LANES), lower, upper)
+        start, band_end = max(start, i - rule.radius), min(n, i + rule.radius + 1)
+        stop = min(stop + 1, band_end)
+        diagonal, left = load(cells, start * LANES, LANES), never
+        for j in range(start, stop):
+            up = load(cells, (j + 1) * LANES, LANES)
+            left = _cell(shape, msm, channels, price, query, points, j, (a, a_before), (diagonal, up, left))
+            store(cells, (j + 1) * LANES, left)
+            diagonal = up
+        while stop < band_end and _alive(left, limits, ahead, price * abs(i - stop + 1)):
+            left = _cell(shape, msm, channels, price, query, points, stop, (a, a_before), (never, never, left))
+            stop += 1
+            store(cells, stop * LANES, left)
+        if i % 4 == 3:  # trimming mispredicts branches, which would cost a narrow band more than it saves
+            while start < stop and not _alive(load(cells, stop * LANES, LANES), limits, ahead, price * abs(i - stop + 1)):
+                stop -= 1
+            if start >= stop:
+                return False
+            while not _alive(load(cells, (start + 1) * LANES, LANES), limits, ahead, price * abs(i - start)):
+                start += 1
+        store(cells, start * LANES, never)
+        store(cells, (stop + 1) * LANES, never)
+    if stop < n:
+        return False
+    store(pack.costs, 0, load(pack.costs, 0, LANES) + load(cells, n * LANES, LANES))
+    store(pack.bounds, 0, ahead)
+    return True
+
+
+@kernel
+def sift(shape: Shape, rule: Recurrence, values: Array, query: Array, envelope: Envelope, pack: Pack) -> bool:
+    """Work out `pack.costs`, which are right wherever they are within their limits. False if none can be."""
+    source = values, query, envelope
+    store(pack.costs, 0, splat(np.float32(0), LANES))
+    if rule.msm:
+        for channel in range(shape.channels):  # noqa: SIM110 (numba has no generator expressions)
+            if not _sweep(shape, rule, True, channel, 1, source, pack):
+                return False
+        return True
+    return _sweep(shape, rule, False, 0, shape.channels, source, pack)

@@ -1,0 +1,76 @@
+"""Nearest neighbours in a space that is fitted to the labels."""
+
+import uuid
+from typing import Self
+
+import numpy as np
+from pydantic import PrivateAttr
+
+from app import limits
+from app.kernels.best import Best
+from app.kernels.jit import Array
+from app.kernels.rows import Shape, rows_in
+from app.measures import space
+from app.measures.base import Measure, Tuning
+from app.measures.corpus import Corpus, Queries, RowCache, scan_on_all_cores
+from app.measures.trial import Trial, balanced_order
+
+_FITTED = 8000  # the most series that a fit learns from
+_FITTED_POINTS = 1 << 24
+_TRIAL_POINTS = 1 << 21
+
+
+class Learned(Measure):
+    name = "learned"
+    takes_seeds = False
+
+    _space: space.Space = PrivateAttr()
+    _key: str = PrivateAttr(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def of(cls, fitted: space.Space) -> Self:
+        measure = cls()
+        measure._space = fitted
+        return measure
+
+    @property
+    def fitted(self) -> space.Space:
+        return self._space
+
+    def cells(self, shape: Shape) -> float:
+        return 64.0
+
+    def points(self, corpus: Corpus) -> Array:
+        shape, fitted = corpus.shape, self._space
+        return corpus.derived(self._key, lambda places: (space.place(shape, fitted, places),))[0]
+
+    def pin(self, corpus: Corpus, points: Array) -> None:
+        """Keep the points of the corpus's first rows, which were stored with the fit."""
+        shape, fitted = corpus.shape, self._space
+        corpus.caches.pin(self.name, self._key, RowCache(lambda new: (space.place(shape, fitted, new),), (points,)))
+
+    def search(self, corpus: Corpus, queries: Queries, best: Best) -> None:
+        points, fitted = self.points(corpus), self._space
+
+        def scan(part: Queries, start: int, stop: int, into: Best) -> None:
+            space.scan(corpus.rows, points, space.place(corpus.shape, fitted, part.places), part.allowed, start, stop, into)
+
+        placing = len(fitted.means) * corpus.shape.width / 2
+        scan_on_all_cores(scan, corpus.rows, queries, best, self.cells(corpus.shape) + placing / len(corpus))
+
+    def refitted(self, corpus: Corpus, rows: Array, classes: Array) -> Self:
+        most = min(_FITTED, max(32, rows_in(corpus.shape, _FITTED_POINTS)))
+        sample = balanced_order(classes, np.random.default_rng(0))[:most]
+        sample = np.resize(sample, max(len(sample), 2))
+        return self.of(space.fit(corpus.shape, corpus.rows.places[rows[sample]], classes[sample]))
+
+    @classmethod
+    def tune(cls, trial: Trial) -> Tuning | None:
+        """There is nothing to choose. Stored series sit on their own labels here, so each fold has a fit of its own."""
+        if len(np.unique(trial.classes)) > limits.CLASSES:
+            return None
+        full, trial = len(trial), trial.first(max(32, rows_in(trial.corpus.shape, _TRIAL_POINTS)))
+        if len(np.unique(trial.folds)) < 2:
+            return None
+        hits = trial.out_of_fold(lambda rows: cls().refitted(trial.corpus, rows, trial.classes[rows]), (len(trial),) * 2)
+        return Tuning(cls(), np.pad(hits, (0, full - len(hits)), constant_values=np.nan))

@@ -1,0 +1,1 @@
+"""The job loop, and one module for each kind of job."""

@@ -1,0 +1,1 @@
+"""SEAnet in torch: the networks, their losses and their training."""
