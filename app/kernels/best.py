@@ -21,6 +21,10 @@ class Best(NamedTuple):
     def part(self, queries: slice) -> "Best":
         return Best(self.distances[queries], self.ties[queries], self.rows[queries], self.examined[queries])
 
+    def fork(self) -> "Best":
+        """A copy for another thread to go on with, and to `merge` back."""
+        return Best(self.distances.copy(), self.ties.copy(), self.rows.copy(), np.zeros_like(self.examined))
+
 
 def nothing_yet(queries: int, k: int, max_distance: float = np.inf) -> Best:
     best = Best(

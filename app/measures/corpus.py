@@ -143,7 +143,7 @@ def scan_on_all_cores(scan: Scan, rows: Rows, queries: Queries, best: Best, cell
         shares: list[Best] = []
 
         def scan_share(part: slice) -> None:
-            shares.append(share := Best(*(array.copy() for array in best)))
+            shares.append(share := best.fork())
             scan(queries, part.start, part.stop, share)
 
         pool.spread(scan_share, count, -(-count // pool.threads()))

@@ -1,0 +1,227 @@
+"""Searching the index. A first answer comes from the nearest leaves or the graph; an exact search then proves it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from app.index import abreast, exact
+from app.index.codebook import Codebook
+from app.index.codes import Codes, Outlines
+from app.index.probe import Probes, Search, body_distance, confirm, head_limit, is_allowed, make_probe, sift_leaf
+from app.index.walk import AT_ONCE, EXPANDED, GUARD, Walk, mark, walk
+from app.kernels import shortlist
+from app.kernels.best import Best
+from app.kernels.jit import Array, entry, kernel
+from app.kernels.rows import Rows, prefetch_original
+from app.kernels.simd import prefetch
+
+_ENTRY_LEAVES, _ENTRIES = 4, 8
+_WIDENINGS = 3  # how often a walk that met too few allowed series starts again, twice as wide
+
+
+class Layout(NamedTuple):
+    book: Codebook
+    float_error: float
+    codes: Codes
+    outlines: Outlines
+    graph: Array  # int32 (positions, degree); of degree 0 if there is none
+
+
+class Plan(NamedTuple):
+    breadth: int  # of the graph walk; 0 to read leaves instead
+    budget: int  # series to read in leaves
+    exact: bool
+    patience: int  # series that one exact query may have left to read before it is handed back, to be shared out
+
+
+class Request(NamedTuple):
+    places: Array
+    allowed: Array
+    visits: Array  # int64 (queries, any): leaves to read, in order; if there are none, the nearest by their centres
+    barred: Array  # int64 (queries, any): positions that a walk must not touch, or -1
+
+    def part(self, queries: slice) -> "Request":
+        allowed = self.allowed if len(self.allowed) == 1 else self.allowed[queries]
+        return Request(self.places[queries], allowed, self.visits[queries], self.barred[queries])
+
+
+class _Scratch(NamedTuple):
+    leaves: Array  # a shortlist of leaves
+    pool: Array  # a shortlist of positions; the tail's follow the others
+    entries: Array  # a shortlist of positions
+    hits: Array
+    lanes: Array
+    walk: Walk
+
+
+class _Proof(NamedTuple):
+    wanted: Array
+    bounds: Array  # float32 (queries, leaves)
+    hits: Array
+    limits: Array
+
+
+@kernel
+def _pool_leaf(search: Search, codes: Codes, leaf: int, query: int, first: int, most: int, scratch: _Scratch) -> int:
+    """Offer up to `most` of a leaf's series to the pool, numbered from `first`, and return how many that was."""
+    pool, start = scratch.pool, codes.leaves[leaf, 0]
+    size = min(most, codes.leaves[leaf + 1, 0] - start)
+    limit = head_limit(search.book, math.sqrt(shortlist.estimate_of(pool[0])) + search.probes.errors[query, 0])
+    for hit in scratch.hits[: sift_leaf(search, codes, leaf, query, limit, scratch.hits, np.int64(0))]:
+        position, worst = shortlist.position_of(hit), shortlist.estimate_of(pool[0])
+        distance = body_distance(search.book, codes.bodies, position, search.probes.bodies[query], worst)
+        if distance < worst and position < start + size and is_allowed(search, query, codes.rows[position]):
+            shortlist.keep(pool, shortlist.candidate(distance, first + position))
+    return size  # type: ignore[no-any-return]
+
+
+@kernel
+def _nearest_leaves(search: Search, layout: Layout, query: int, leaves: Array, lanes: Array) -> int:
+    centres, probes = layout.outlines.centres, search.probes
+    shortlist.clear(leaves)
+    blocks = np.int64(0), len(centres.codes)
+    abreast.keep_nearest(centres, blocks, blocks[0], probes.heads[query], probes.biases[query], leaves, lanes)
+    count = shortlist.sort(leaves)
+    for i in range(count):
+        leaves[i] = shortlist.position_of(leaves[i])
+    return count
+
+
+@kernel
+def _walk_from_leaves(search: Search, layout: Layout, query: int, barred: Array, breadth: int, scratch: _Scratch) -> int:
+    codes, probes, examined = layout.codes, search.probes, 0
+    shortlist.clear(scratch.entries)
+    for leaf in scratch.leaves[: _nearest_leaves(search, layout, query, scratch.leaves[:_ENTRY_LEAVES], scratch.lanes)]:
+        blocks, head = (codes.leaves[leaf, 1], codes.leaves[leaf + 1, 1]), probes.heads[query]
+        abreast.keep_nearest(
+            codes.heads, blocks, codes.leaves[leaf, 0], head, probes.biases[query], scratch.entries, scratch.lanes
+        )
+    for widening in range(_WIDENINGS + 1):
+        state = Walk(scratch.walk.beam[: 3 * GUARD + (breadth << widening)], scratch.walk.seen, scratch.walk.fresh)
+        for word in range(len(state.seen)):
+            state.seen[word] = 0
+        for position in barred:
+            if position >= 0:
+                mark(state.seen, position)
+        count = 0
+        for packed in scratch.entries:
+            if packed != shortlist.EMPTY:
+                state.fresh[count] = shortlist.position_of(packed)
+                count += mark(state.seen, state.fresh[count])
+        examined += walk(search.book, codes.bodies, layout.graph, probes.bodies[query], count, state)
+        found = state.beam[2 * GUARD : -GUARD]
+        for packed in found:
+            prefetch(codes.rows, shortlist.position_of(packed) & ~EXPANDED)
+        shortlist.clear(scratch.pool)
+        count = 0
+        for packed in found:
+            position = shortlist.position_of(packed) & ~EXPANDED
+            if packed != shortlist.EMPTY and is_allowed(search, query, codes.rows[position]):
+                shortlist.keep(scratch.pool, packed & ~EXPANDED)
+                count += 1
+        if count >= max(0.85 * breadth, search.best.rows.shape[1]):
+            return examined
+    shortlist.clear(scratch.pool)
+    return examined
+
+
+@kernel
+def _first_answer(
+    search: Search, layout: Layout, tail: Codes, request: Request, plan: Plan, query: int, scratch: _Scratch
+) -> bool:
+    """Fill the query's heap with likely series. False if too few turned up."""
+    codes, pool, examined, indexed = layout.codes, scratch.pool, 0, len(layout.codes.rows)
+    shortlist.clear(pool)
+    if plan.breadth:
+        examined = _walk_from_leaves(search, layout, query, request.barred[query], plan.breadth, scratch)
+    else:
+        leaves = request.visits[query]
+        if len(leaves) == 0:
+            leaves = scratch.leaves[: _nearest_leaves(search, layout, query, scratch.leaves, scratch.lanes)]
+        for leaf in leaves:
+            if examined < plan.budget:
+                examined += _pool_leaf(search, codes, leaf, query, np.int64(0), plan.budget - examined, scratch)
+    count = 0
+    for packed in pool:
+        count += packed != shortlist.EMPTY
+    enough = count >= search.best.rows.shape[1]
+    for leaf in range(len(tail.leaves) - 1 if enough and not plan.exact else 0):
+        examined += _pool_leaf(search, tail, leaf, query, indexed, len(tail.rows), scratch)
+    search.best.examined[query] += examined
+    count = shortlist.sort(pool)
+    for i in range(count):
+        position = shortlist.position_of(pool[i])
+        pool[i] = codes.rows[position] if position < indexed else tail.rows[position - indexed]
+        prefetch(search.rows.places, 2 * pool[i])
+    for row in pool[:count]:
+        prefetch_original(search.rows, row)
+    for row in pool[:count]:
+        confirm(search, query, row)
+    return enough
+
+
+@kernel
+def _prove(search: Search, layout: Layout, tail: Codes, plan: Plan, span: tuple[int, int], proof: _Proof) -> bool:
+    """Verify the answers of the queries that have no proof yet. False if that is more work than the plan allows."""
+    codes, bounds, unread = layout.codes, proof.bounds, 0
+    for query in range(len(bounds)):
+        if proof.wanted[query]:
+            exact.box_distances(layout.outlines.boxes, search.probes.heads[query], bounds[query])
+            limit = exact.limit_for(search, codes, query)
+            for leaf in range(span[0], span[1]):
+                unread += (bounds[query, leaf] <= limit) * (codes.leaves[leaf + 1, 0] - codes.leaves[leaf, 0])
+        else:
+            for leaf in range(bounds.shape[1]):
+                bounds[query, leaf] = np.inf
+    if unread > plan.patience:
+        return False
+    exact.verify(search, codes, bounds, span, proof.hits, proof.limits)
+    if span[0] == 0:
+        for query in range(len(bounds)):
+            for leaf in range(len(tail.leaves)):
+                bounds[query, leaf] = 0 if proof.wanted[query] else np.inf
+        exact.verify(search, tail, bounds, (span[0], len(tail.leaves) - 1), proof.hits, proof.limits)
+    return True
+
+
+@entry
+def run(
+    rows: Rows, layout: Layout, tail: Codes, request: Request, plan: Plan, span: tuple[int, int], best: Best, proved: Array
+) -> bool:
+    """Search for a few queries, and say in `proved` whose answers are exact. False if the plan's patience ran out.
+
+    A plan with neither breadth nor budget takes up such a search again, for a span of the leaves.
+    """
+    book, codes, count, k = layout.book, layout.codes, len(request.places), best.rows.shape[1]
+    width, leaves = len(book.mean), len(codes.leaves) - 1
+    probes = Probes(
+        np.empty((count, width)),
+        np.empty((count, len(book.steps)), np.float32),
+        np.empty((count, book.head_size), np.int8),
+        np.empty(count, np.int64),
+        np.empty((count, 2)),
+    )
+    search = Search(rows, book, layout.float_error, request.allowed, probes, best, np.empty(width))
+    scratch = _Scratch(
+        np.empty(min(leaves, 2 * plan.budget * leaves // len(codes.rows)) + _ENTRY_LEAVES, np.int64),
+        np.empty(k if plan.exact else k + 2 + k // 4, np.int64),
+        np.empty(_ENTRIES, np.int64),
+        np.empty(exact.HITS, np.int64),
+        np.empty(abreast.BLOCK, np.int32),
+        Walk(
+            np.empty(3 * GUARD + (plan.breadth << _WIDENINGS), np.int64),
+            np.empty(len(codes.rows) // 64 + 1 if plan.breadth else 0, np.int64),
+            np.empty(AT_ONCE * layout.graph.shape[1] + _ENTRIES + 1, np.int32),
+        ),
+    )
+    centred, any_to_prove = np.empty(width, np.float32), False
+    for query in range(count):
+        make_probe(search, request.places, query, centred)
+        enough = plan.breadth + plan.budget > 0 and _first_answer(search, layout, tail, request, plan, query, scratch)
+        proved[query] = plan.exact or not enough
+        any_to_prove |= proved[query]
+    if not any_to_prove:
+        return True
+    bounds = np.empty((count, max(leaves + 16, len(tail.leaves))), np.float32)
+    return _prove(search, layout, tail, plan, span, _Proof(proved, bounds, scratch.hits, np.empty(count, np.int64)))
