@@ -1,0 +1,115 @@
+"""Immutable blobs in a folder or on S3, read through memory maps of local files."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypedDict
+
+import obstore
+import pyarrow as pa
+import xxhash
+from obstore.exceptions import BaseError
+from obstore.store import LocalStore, from_url
+
+from app.config import Config
+from app.errors import Unavailable
+from app.storage import garbage
+from app.storage.database import Database
+
+
+class Blob(TypedDict):
+    key: str
+    size: int
+    checksum: str  # XXH3, 64 bits
+
+
+def mapped(path: Path) -> pa.Buffer:
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
+
+
+@contextmanager
+def reaching_the_store() -> Iterator[None]:
+    try:
+        yield
+    except (BaseError, OSError) as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise Unavailable("blobs_unavailable", f"The blob store failed ({cause}). Try again shortly.") from error
+
+
+class Blobs:
+    def __init__(self, config: Config, database: Database) -> None:
+        self._database = database
+        self._store = (
+            from_url(config.blob_url) if config.blob_url else LocalStore(config.data_dir / "blobs", mkdir=True)
+        )
+        self._local = isinstance(self._store, LocalStore)
+        self._folder = (
+            Path(self._store.prefix or "/") if isinstance(self._store, LocalStore) else config.data_dir / "cache"
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._scratch = config.data_dir
+
+    def spool(self) -> Any:
+        """A file without a name, so that a crash leaves nothing behind."""
+        return tempfile.TemporaryFile(dir=self._scratch)
+
+    def put(self, file: Any, job_id: str | None = None) -> Blob:
+        """Store a spooled file durably. It is garbage until a transaction calls `garbage.keep`."""
+        key, digest = uuid.uuid4().hex, xxhash.xxh3_64()
+        with self._database.writing() as tx:
+            garbage.expect(tx, key, job_id)
+
+        def chunks() -> Iterator[bytes]:
+            while chunk := file.read(8 << 20):
+                digest.update(chunk)
+                yield chunk
+
+        with reaching_the_store():
+            file.seek(0)
+            obstore.put(self._store, key, chunks(), chunk_size=8 << 20, max_concurrency=4)
+            if self._local:  # obstore renames the file into place, but syncs nothing
+                for path in (self._folder / key, self._folder):
+                    descriptor = os.open(path, os.O_RDONLY)
+                    try:
+                        os.fsync(descriptor)
+                    finally:
+                        os.close(descriptor)
+        return Blob(key=key, size=file.tell(), checksum=digest.hexdigest())
+
+    def path(self, blob: Blob) -> Path:
+        """A local file with the blob's bytes."""
+        path = self._folder / blob["key"]
+        with reaching_the_store():
+            if not self._local and not path.exists():
+                with tempfile.NamedTemporaryFile(dir=self._folder) as partial, suppress(FileExistsError):
+                    partial.writelines(obstore.get(self._store, blob["key"]).stream())
+                    partial.flush()
+                    os.link(partial.name, path)
+            digest = xxhash.xxh3_64()
+            with path.open("rb", buffering=0) as file:
+                while chunk := file.read(1 << 20):
+                    digest.update(chunk)
+        if digest.hexdigest() != blob["checksum"]:
+            if not self._local:
+                path.unlink(missing_ok=True)
+            raise Unavailable(
+                "blob_damaged", f"Blob {blob['key']} does not match its checksum. Restore it from a backup."
+            )
+        return path
+
+    def read(self, blob: Blob) -> pa.Buffer:
+        return mapped(self.path(blob))
+
+    def collect_garbage(self) -> None:
+        with self._database.writing() as tx:
+            keys = garbage.condemn(tx)
+        for key in keys:
+            with reaching_the_store(), suppress(FileNotFoundError):
+                obstore.delete(self._store, key)
+            (self._folder / key).unlink(missing_ok=True)
+            with self._database.writing() as tx:
+                garbage.forget(tx, key)

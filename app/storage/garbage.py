@@ -1,0 +1,42 @@
+"""Blobs that nothing names. A blob is listed here before it is written, and struck off by the row that names it."""
+
+import time
+from collections.abc import Iterable
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from app.errors import Unavailable
+from app.storage.tables import garbage, jobs
+
+UNNAMED_SECONDS = 3600.0  # for a request to name a blob that it wrote
+RETIRED_SECONDS = 120.0  # for a reader to open a blob whose name it has read
+
+
+def expect(tx: Connection, key: str, job_id: str | None) -> None:
+    tx.execute(garbage.insert(), {"key": key, "due_at": time.time() + UNNAMED_SECONDS, "job_id": job_id})
+
+
+def keep(tx: Connection, keys: list[str]) -> None:
+    if keys and tx.execute(garbage.delete().where(garbage.c.key.in_(keys), garbage.c.due_at > 0)).rowcount < len(keys):
+        raise Unavailable("write_expired", "The write took too long and nothing was stored. Try again.")
+
+
+def hold_for(tx: Connection, key: str, job_id: str) -> None:
+    tx.execute(garbage.update().where(garbage.c.key == key).values(job_id=job_id))
+
+
+def retire(tx: Connection, keys: Iterable[str]) -> None:
+    if rows := [{"key": key, "due_at": time.time() + RETIRED_SECONDS} for key in keys]:
+        tx.execute(garbage.insert(), rows)
+
+
+def condemn(tx: Connection) -> list[str]:
+    """The blobs that are due. From here on nothing can `keep` them."""
+    active = sql.exists().where(jobs.c.id == garbage.c.job_id, jobs.c.finished_at.is_(None))
+    due = sql.or_(garbage.c.due_at < time.time(), garbage.c.job_id.is_not(None))
+    return list(tx.scalars(garbage.update().where(due, ~active).values(due_at=0).returning(garbage.c.key)))
+
+
+def forget(tx: Connection, key: str) -> None:
+    tx.execute(garbage.delete().where(garbage.c.key == key))

@@ -1,0 +1,166 @@
+"""The job queue. A running job is a row with a lease, and its attempt number fences every write that it makes."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from app.errors import NotFound, quoted
+from app.storage.tables import jobs
+
+LEASE_SECONDS = 15.0
+MOST_FAILURES = 3
+_KEPT_SECONDS = 30 * 86400
+
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    kind: str
+    collection: str
+    collection_id: str | None
+    params: dict[str, Any]
+    automatic: bool
+    state: State
+    progress: float
+    result: dict[str, Any] | None
+    error: dict[str, str] | None
+    attempt: int
+    failures: int
+    due_at: float
+    created_at: float
+    finished_at: float | None
+
+
+class LeaseLost(Exception):
+    """The job was cancelled, or handed to another worker."""
+
+
+_ACTIVE = jobs.c.state.in_(["queued", "running"])
+
+
+def enqueue(
+    tx: Connection,
+    kind: str,
+    collection: str,
+    collection_id: str | None,
+    params: dict[str, Any],
+    delay: float | None = None,
+) -> Job:
+    """With a `delay`, the job counts as automatic."""
+    now, automatic = time.time(), delay is not None
+    job = Job(
+        uuid.uuid4().hex,
+        kind,
+        collection,
+        collection_id,
+        params,
+        automatic,
+        "queued",
+        0,
+        None,
+        None,
+        0,
+        0,
+        now + (delay or 0),
+        now,
+        None,
+    )
+    tx.execute(jobs.insert(), vars(job))
+    return job
+
+
+def get(tx: Connection, job_id: str) -> Job:
+    row = tx.execute(jobs.select().where(jobs.c.id == job_id)).first() if job_id.isalnum() else None
+    if row is None:
+        raise NotFound("job_not_found", f"There is no job {quoted(job_id)}.")
+    return Job(*row)
+
+
+def recent(tx: Connection, limit: int, **equal: str | None) -> list[Job]:
+    query = jobs.select().where(*(jobs.c[name] == value for name, value in equal.items() if value is not None))
+    return [Job(*row) for row in tx.execute(query.order_by(jobs.c.created_at.desc()).limit(limit))]
+
+
+def active(tx: Connection, collection: str) -> list[Job]:
+    query = jobs.select().where(_ACTIVE, jobs.c.collection == collection).order_by(jobs.c.created_at)
+    return [Job(*row) for row in tx.execute(query)]
+
+
+def postpone(tx: Connection, job: Job, until: float) -> None:
+    tx.execute(jobs.update().where(jobs.c.id == job.id, jobs.c.state == "queued").values(due_at=until))
+
+
+def cancel(tx: Connection, **equal: object) -> None:
+    which = (jobs.c[name] == value for name, value in equal.items())
+    tx.execute(jobs.update().where(_ACTIVE, *which).values(state="cancelled", finished_at=time.time()))
+
+
+def _claimable(kinds: Sequence[str]) -> sql.Select[*tuple[Any, ...]]:
+    """Due jobs, and those whose lease has run out. Jobs of one kind on one collection run in turn."""
+    earlier = jobs.alias()
+    waiting_on = sql.exists().where(
+        earlier.c.state.in_(["queued", "running"]),
+        earlier.c.collection == jobs.c.collection,
+        earlier.c.kind == jobs.c.kind,
+        earlier.c.created_at < jobs.c.created_at,
+    )
+    query = jobs.select().where(_ACTIVE, jobs.c.due_at <= time.time(), jobs.c.kind.in_(kinds), ~waiting_on)
+    return query.order_by(jobs.c.automatic, jobs.c.created_at).limit(1)
+
+
+def any_claimable(tx: Connection, kinds: Sequence[str]) -> bool:
+    return tx.execute(_claimable(kinds)).first() is not None
+
+
+def claim(tx: Connection, kinds: Sequence[str]) -> Job | None:
+    while row := tx.execute(_claimable(kinds).with_for_update(skip_locked=True, of=jobs)).first():
+        job = Job(*row)
+        failures = job.failures + (job.state == "running")
+        if failures >= MOST_FAILURES:
+            message = (
+                f"The worker died or froze while running this job, which has had {failures} tries. Check its memory."
+            )
+            fail(tx, job, {"code": "worker_lost", "message": message}, retry=False)
+            continue
+        lease = {"attempt": job.attempt + 1, "failures": failures, "due_at": time.time() + LEASE_SECONDS}
+        tx.execute(jobs.update().where(jobs.c.id == job.id).values(state="running", progress=0, **lease))
+        return get(tx, job.id)
+    return None
+
+
+def _fenced(tx: Connection, job: Job, **values: object) -> None:
+    held = jobs.c.id == job.id, jobs.c.attempt == job.attempt, jobs.c.state == "running"
+    if not tx.execute(jobs.update().where(*held).values(**values)).rowcount:
+        raise LeaseLost
+
+
+def renew(tx: Connection, job: Job, progress: float) -> None:
+    _fenced(tx, job, progress=progress, due_at=time.time() + LEASE_SECONDS)
+
+
+def succeed(tx: Connection, job: Job, result: dict[str, Any]) -> None:
+    _fenced(tx, job, state="succeeded", progress=1.0, result=result, error=None, finished_at=time.time())
+
+
+def fail(tx: Connection, job: Job, error: dict[str, str], *, retry: bool) -> None:
+    failures = job.failures + 1
+    if retry and failures < MOST_FAILURES:
+        _fenced(tx, job, state="queued", error=error, failures=failures, due_at=time.time() + failures**2)
+    else:
+        _fenced(tx, job, state="failed", error=error, failures=failures, finished_at=time.time())
+
+
+def release(tx: Connection, job: Job) -> None:
+    """Hand a job back through no fault of its own."""
+    _fenced(tx, job, state="queued", progress=0, due_at=time.time())
+
+
+def forget_old(tx: Connection) -> None:
+    tx.execute(jobs.delete().where(jobs.c.finished_at < time.time() - _KEPT_SECONDS))

@@ -1,0 +1,160 @@
+"""Collections' rows, their commit logs, and the record of what has been derived from them."""
+
+import uuid
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from app.errors import NotFound, quoted
+from app.storage import garbage
+from app.storage.blobs import Blob
+from app.storage.tables import artifacts, collections, commits
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts that say how far a collection has moved on since something was derived from it."""
+
+    written: int = 0  # series ever written, and so the next one's serial number
+    changed: int = 0  # series ever written or deleted
+    relabelled: int = 0  # changes that touched a labelled series
+    commits: int = 0  # in the log now
+    dead: int = 0  # series that were replaced or deleted since the epoch began
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    name: str
+    settings: dict[str, Any]
+    revision: int
+    version: int
+    epoch: int
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Commit:
+    """Its parts are Arrow tables: one inline, or any number of blobs."""
+
+    version: int
+    base: int
+    written: int
+    size: int
+    payload: bytes | None
+    blobs: list[Blob]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    blob: Blob
+    tally: Tally
+    info: dict[str, Any]
+
+
+def no_collection(name: str) -> NotFound:
+    return NotFound(
+        "collection_not_found", f"There is no collection {quoted(name)}. Create it with PUT, or import a file."
+    )
+
+
+_BY_NAME = collections.select().where(collections.c.name == sql.bindparam("name"))
+_LOCKED = _BY_NAME.with_for_update()
+_SAVE = collections.update().where(collections.c.id == sql.bindparam("collection_id"))
+_APPEND = commits.insert()
+
+
+def find(tx: Connection, name: str, *, lock: bool = False) -> Record | None:
+    """With `lock`, no other writer can change the collection until the transaction ends."""
+    row = tx.execute(_LOCKED if lock else _BY_NAME, {"name": name}).first()
+    return None if row is None else replace(Record(*row), tally=Tally(**row.tally))
+
+
+def revisions(tx: Connection) -> dict[str, tuple[str, int]]:
+    rows = tx.execute(sql.select(collections.c.name, collections.c.id, collections.c.revision))
+    return {name: (collection_id, revision) for name, collection_id, revision in rows}
+
+
+def create(tx: Connection, name: str, settings: dict[str, Any]) -> Record | None:
+    """None if the name is taken."""
+    record = Record(uuid.uuid4().hex, name, settings, 0, 0, 0, Tally())
+    try:
+        with tx.begin_nested():
+            tx.execute(collections.insert(), asdict(record))
+    except IntegrityError:
+        return None
+    return record
+
+
+def _save(tx: Connection, record: Record) -> Record:
+    record = replace(record, revision=record.revision + 1)
+    values = {name: getattr(record, name) for name in ("settings", "revision", "version", "epoch")}
+    tx.execute(_SAVE, values | {"collection_id": record.id, "tally": vars(record.tally)})
+    return record
+
+
+def _insert(tx: Connection, record: Record, commit: Commit) -> None:
+    garbage.keep(tx, [blob["key"] for blob in commit.blobs])
+    tx.execute(_APPEND, vars(commit) | {"collection_id": record.id})
+
+
+def _remove(tx: Connection, record: Record, after: int, through: int) -> int:
+    span = commits.c.collection_id == record.id, commits.c.version > after, commits.c.version <= through
+    removed = tx.scalars(commits.delete().where(*span).returning(commits.c.blobs)).all()
+    garbage.retire(tx, (blob["key"] for blobs in removed for blob in blobs))
+    return len(removed)
+
+
+def _size(payload: bytes | None, blobs: list[Blob]) -> int:
+    return len(payload or b"") + sum(blob["size"] for blob in blobs)
+
+
+def append(tx: Connection, record: Record, payload: bytes | None, blobs: list[Blob]) -> tuple[Record, Commit]:
+    """Add a commit to a locked collection, whose `record` has the settings and tally that follow from it."""
+    commit = Commit(record.version + 1, record.version, record.tally.written, _size(payload, blobs), payload, blobs)
+    _insert(tx, record, commit)
+    tally = replace(record.tally, commits=record.tally.commits + 1)
+    return _save(tx, replace(record, version=commit.version, tally=tally)), commit
+
+
+def fold(tx: Connection, record: Record, base: int, as_of: Record, blobs: list[Blob]) -> Record:
+    """Replace the commits of a locked collection, from after `base` to the version of `as_of`, by one."""
+    tally = replace(record.tally, commits=record.tally.commits + 1 - _remove(tx, record, base, as_of.version))
+    _insert(tx, record, Commit(as_of.version, base, as_of.tally.written, _size(None, blobs), None, blobs))
+    if base == 0:
+        record, tally = replace(record, epoch=record.epoch + 1), replace(tally, dead=tally.dead - as_of.tally.dead)
+    return _save(tx, replace(record, tally=tally))
+
+
+def commits_after(tx: Connection, collection_id: str, version: int) -> list[Commit]:
+    query = sql.select(*(column for column in commits.c if column.name != "collection_id")).order_by(commits.c.version)
+    return [
+        Commit(*row)
+        for row in tx.execute(query.where(commits.c.collection_id == collection_id, commits.c.version > version))
+    ]
+
+
+def artifacts_of(tx: Connection, collection_id: str) -> dict[str, Artifact]:
+    rows = tx.execute(artifacts.select().where(artifacts.c.collection_id == collection_id))
+    return {row.kind: Artifact(row.blob, Tally(**row.tally), row.info) for row in rows}
+
+
+def _withdraw(tx: Connection, *which: sql.ColumnElement[bool]) -> None:
+    removed = tx.scalars(artifacts.delete().where(*which).returning(artifacts.c.blob)).all()
+    garbage.retire(tx, (blob["key"] for blob in removed))
+
+
+def publish(tx: Connection, record: Record, kind: str, artifact: Artifact) -> Record:
+    _withdraw(tx, artifacts.c.collection_id == record.id, artifacts.c.kind == kind)
+    garbage.keep(tx, [artifact.blob["key"]])
+    tx.execute(artifacts.insert(), asdict(artifact) | {"collection_id": record.id, "kind": kind})
+    return _save(tx, record)
+
+
+def drop(tx: Connection, record: Record) -> None:
+    _remove(tx, record, 0, record.version)
+    _withdraw(tx, artifacts.c.collection_id == record.id)
+    tx.execute(collections.delete().where(collections.c.id == record.id))
