@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.kernels import shortlist
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, i32, inlined, kernel
 from app.kernels.memory import aligned
 from app.kernels.simd import Vec, dot4, load, lowest_bit, splat, store
 
@@ -49,16 +49,16 @@ def abreast(codes: Array, cuts: Array | None = None) -> tuple[Abreast, Array]:
 @inlined
 def bias_of(code: Array) -> int:
     """What `distances` needs of a query besides its code: its squared norm, and what undoes the bytes' offset."""
-    bias = np.int32(0)
+    bias = i32(0)
     for value in code:
-        bias = np.int32(bias + np.int32(value) * (np.int32(value) + np.int32(256)))
-    return bias  # type: ignore[return-value]
+        bias = i32(bias + i32(value) * (i32(value) + i32(256)))
+    return bias  # type: ignore[no-any-return]
 
 
 @inlined
 def distances(series: Abreast, block: int, code: Array, bias: int) -> tuple[Vec, Vec]:
     """Squared distances from the code to the block's first 16 series, and to its last 16."""
-    a = b = c = d = splat(np.int32(0), 16)
+    a = b = c = d = splat(i32(0), 16)
     origin = block * BLOCK * len(code)
     for i in range(0, len(code), 8):
         at = origin + i * BLOCK

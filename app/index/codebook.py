@@ -14,7 +14,7 @@ import numpy as np
 from app.index.sax import DIMENSIONS
 from app.kernels import pool
 from app.kernels.frame import Frame, narrowed
-from app.kernels.jit import Array, entry, inlined, kernel
+from app.kernels.jit import Array, entry, f32, f64, inlined, kernel, u64
 from app.kernels.memory import aligned_copy, rounded_up
 from app.kernels.rows import PAD, Shape, rows_in
 from app.kernels.simd import fma, load, splat, store, total
@@ -87,10 +87,10 @@ def fit_codebook(shape: Shape, frame: Frame, places: Array) -> Codebook:
 
 @inlined
 def _squared_norm(values: Array) -> float:
-    squares = splat(np.float32(0), PAD)
+    squares = splat(f32(0), PAD)
     for i in range(0, len(values), PAD):
         squares = fma(load(values, i, PAD), load(values, i, PAD), squares)
-    return np.float64(total(squares))
+    return f64(total(squares))  # type: ignore[no-any-return]
 
 
 @kernel
@@ -100,10 +100,10 @@ def rotate(book: Codebook, series: Array, out: Array) -> float:
     for i in range(len(series)):
         series[i] -= book.mean[i]
     for column in range(0, size, LINE):
-        even = odd = splat(np.float32(0), LINE)
+        even = odd = splat(f32(0), LINE)
         for i in range(0, len(series), 2):
-            even = fma(load(book.basis, i * size + column, LINE), splat(series[np.uint64(i)], LINE), even)
-            odd = fma(load(book.basis, (i + 1) * size + column, LINE), splat(series[np.uint64(i + 1)], LINE), odd)
+            even = fma(load(book.basis, i * size + column, LINE), splat(series[u64(i)], LINE), even)
+            odd = fma(load(book.basis, (i + 1) * size + column, LINE), splat(series[u64(i + 1)], LINE), odd)
         store(out, column, even + odd)
     return _squared_norm(series)
 
@@ -113,7 +113,7 @@ def finish(book: Codebook, rotated: Array, squared_norm: float, head: Array) -> 
     """Fill in the head code and return its error. `rotated` becomes the body before rounding."""
     held, error, last = 0.0, 0.0, len(head) - 1
     for i in range(len(head)):
-        value = np.float64(rotated[i]) if i < last else math.sqrt(max(squared_norm - held, 0.0))
+        value = f64(rotated[i]) if i < last else math.sqrt(max(squared_norm - held, 0.0))
         held += value * value
         value = min(max(value / book.head_step, -127.0), 127.0)
         head[i] = np.rint(value)
@@ -126,8 +126,8 @@ def finish(book: Codebook, rotated: Array, squared_norm: float, head: Array) -> 
 
 
 def float_error(shape: Shape) -> float:
-    """How far float32 can move a code, relative to the series' norm. The norm of the rest is the root of a difference."""
-    return 2e-3 * max(1.0, shape.width / 256) ** 0.25
+    """How far float32 can move a code, relative to its norm: the norm of the rest is the root of a difference."""
+    return 2e-3 * max(1.0, shape.width / 256) ** 0.25  # type: ignore[no-any-return]
 
 
 @entry

@@ -42,11 +42,13 @@ def code_leaves(shape: Shape, book: Codebook, places: Array, leaves: Leaves) -> 
         aligned_copy(boxes.reshape(-1, 16, book.head_size, 2).transpose(0, 2, 3, 1)),
     )
     cuts = np.stack([leaves.cuts, blocks], axis=1)
-    return Codes(heads, encoded.bodies, leaves.order.astype(np.int32), cuts, *encoded.errors.max(axis=0).tolist()), outlines
+    return Codes(
+        heads, encoded.bodies, leaves.order.astype(np.int32), cuts, *encoded.errors.max(axis=0).tolist()
+    ), outlines
 
 
 def centres_of(codes: Array, cuts: Array) -> Array:
-    return np.rint([part.mean(axis=0, dtype=np.float32) for part in np.split(codes, cuts[1:-1])]).astype(np.int8)  # type: ignore[no-any-return]
+    return np.rint([part.mean(axis=0, dtype=np.float32) for part in np.split(codes, cuts[1:-1])]).astype(np.int8)
 
 
 class Tail:

@@ -1,12 +1,10 @@
 """Proving an answer: every series that the codes cannot rule out is measured. Leaf boxes, heads, bodies, originals."""
 
-import numpy as np
-
 from app.index.codes import Codes
 from app.index.probe import Search, body_distance, confirm, head_limit, is_allowed, sift_leaf
 from app.index.tree import LEAF_SIZE
 from app.kernels.best import holds
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, f32, i64, inlined, kernel, u64
 from app.kernels.simd import floats, fma, load, prefetch, splat, store
 
 PENDING = 96  # hits wait until there are so many, by when their bodies have arrived
@@ -29,9 +27,9 @@ def limit_for(search: Search, codes: Codes, query: int) -> int:
 def box_distances(boxes: Array, head: Array, out: Array) -> None:
     """Squared, to each leaf's box. The sums are whole numbers below 2^24, so float32 has them exactly."""
     for group in range(len(boxes)):
-        even = odd = splat(np.float32(0), 16)
+        even = odd = splat(f32(0), 16)
         for i in range(len(head)):
-            at, value = (group * len(head) + i) * 32, np.float32(head[i])
+            at, value = (group * len(head) + i) * 32, f32(head[i])
             gaps = max(max(floats(load(boxes, at, 16)) - value, value - floats(load(boxes, at + 16, 16))), 0)
             even, odd = odd, fma(gaps, gaps, even)
         store(out, group * 16, even + odd)
@@ -40,11 +38,11 @@ def box_distances(boxes: Array, head: Array, out: Array) -> None:
 @kernel
 def _settle(search: Search, codes: Codes, hits: Array, limits: Array) -> None:
     for hit in hits:
-        query, position = np.uint64(hit >> 32), hit & 0xFFFFFFFF
+        query, position = u64(hit >> 32), hit & 0xFFFFFFFF
         limit = min((_reach(search, query) + codes.body_error) ** 2, 1e38)
         if body_distance(search.book, codes.bodies, position, search.probes.bodies[query], limit) <= limit:
-            row, asked = np.int64(codes.rows[position]), np.int64(query)
-            if is_allowed(search, asked, row) and not holds(search.best, asked, row):
+            row, asked = i64(codes.rows[position]), i64(query)
+            if is_allowed(search, codes, asked, position) and not holds(search.best, asked, row):
                 confirm(search, asked, row)
                 limits[query] = limit_for(search, codes, query)
 

@@ -8,7 +8,7 @@ from app.index.codebook import Codebook
 from app.index.codes import Codes
 from app.index.neighbors import near_neighbors
 from app.kernels import pool
-from app.kernels.jit import Array, entry, kernel
+from app.kernels.jit import Array, entry, i64, kernel, u32
 from app.kernels.simd import floats, load, prefetch, store
 
 DEGREE = 32
@@ -38,7 +38,7 @@ def _thin(codes: Array, norms: Array, first: int, candidates: Array, group: Abre
         series, count = first + index, 0
         for other in candidates[min(index + 1, len(candidates) - 1)]:
             for offset in range(0, codes.shape[1] if other >= 0 else 0, 64):
-                prefetch(codes, np.int64(other) * codes.shape[1] + offset)
+                prefetch(codes, i64(other) * codes.shape[1] + offset)
         for other in candidates[index]:
             known = other < 0 or other == series
             for i in range(count):
@@ -47,7 +47,7 @@ def _thin(codes: Array, norms: Array, first: int, candidates: Array, group: Abre
                 members[count], group.norms[count] = other, norms[other]
                 source, target = words[other], lanes[count // BLOCK * BLOCK * words.shape[1] + count % BLOCK :]
                 for word in range(len(source)):
-                    target[word * BLOCK] = source[word] ^ np.uint32(0x80808080)
+                    target[word * BLOCK] = source[word] ^ u32(0x80808080)
                 count += 1
         blocks = -(-count // BLOCK)
         _distances_to(group, blocks, codes[series], direct)

@@ -1,7 +1,7 @@
 """An index as it is held in memory: built from summaries, stored as flat arrays, and searched beside newer rows."""
 
-import sys
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -23,7 +23,6 @@ from app.kernels.rows import Rows
 
 _HEAVY = 8 << 20  # bytes of heads that are worth a second core
 _AT_ONCE = 256  # queries that share a pass over the leaves
-_ALWAYS = sys.maxsize
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Index:
     summary: Summary
     centres: Array  # float32 (leaves, dimensions): the mean summary of each leaf
     covered: int  # the rows from this one on are in the tail
+    curves: dict[int, Array] = field(default_factory=dict)  # for each calibrated k, rising pairs of effort and recall
 
     @classmethod
     def build(cls, rows: Rows, members: Array, book: Codebook, summary: Summary, summaries: Array) -> Self:
@@ -74,6 +74,7 @@ class Index:
             "graph": graph,
             "summary": self.summary.stored,
             "centres": self.centres,
+            **{f"curve {k}": curve for k, curve in self.curves.items()},
         }
 
     @classmethod
@@ -83,20 +84,40 @@ class Index:
         def held(name: str) -> Array:
             return aligned_copy(stored[name])
 
-        scale, head_step, error, head_error, body_error = stored["numbers"].tolist()
+        error, head_error, body_error = stored["numbers"][2:].tolist()
         heads = Abreast(held("heads"), held("head_norms"))
-        frame, head_size = Frame(held("levels"), scale), 4 * heads.codes.shape[1]
         layout = Layout(
-            Codebook(frame, held("mean"), held("basis"), held("steps"), head_size, head_step),
+            codebook_of(stored),
             error,
             Codes(heads, held("bodies"), rows.astype(np.int32), held("leaves"), head_error, body_error),
             Outlines(Abreast(held("centre_heads"), held("centre_norms")), held("boxes")),
             held("graph"),
         )
-        return cls(layout, summary_of(held("summary")), held("centres"), covered)
+        curves = {int(name.split()[1]): held(name) for name in stored if name.startswith("curve ")}
+        return cls(layout, summary_of(held("summary")), held("centres"), covered, curves)
+
+    def plan_of(self, effort: int) -> Plan:
+        return Plan(effort, 0, False) if self.has_graph else Plan(0, effort, False)
+
+    def rough_plan(self, k: int) -> Plan:
+        return self.plan_of(2 * k + 12 if self.has_graph else 4 * k + 8 * LEAF_SIZE)
+
+    def plan_for(self, k: int, recall: float) -> Plan | None:
+        """The plan that reaches a recall, by the calibration. None if only an exact search is known to."""
+        if (k, recall) not in self._plans:
+            if len(self._plans) > 1024:
+                self._plans.clear()
+            effort = effort_for(self.curves, k, recall)
+            self._plans[k, recall] = self.plan_of(effort) if effort else None
+        return self._plans.get((k, recall))
+
+    @cached_property
+    def _plans(self) -> dict[tuple[int, float], Plan | None]:
+        return {}
 
     def exact_plan(self, k: int) -> Plan:
-        return Plan(2 * k + 12, 0, True, _ALWAYS) if self.has_graph else Plan(0, 4 * k + 8 * LEAF_SIZE, True, _ALWAYS)
+        rough = self.rough_plan(k)
+        return Plan(rough.breadth, rough.budget, True)
 
     def leaves_by_summary(self, rows: Rows, places: Array, budget: int) -> Array:
         """For each query, enough leaves for the budget, from the nearest in the space of the summaries on."""
@@ -113,7 +134,9 @@ class Index:
     def _centre_norms(self) -> Array:
         return np.square(self.centres).sum(axis=1)  # type: ignore[no-any-return]
 
-    def nearest(self, rows: Rows, request: Request, plan: Plan, k: int, max_distance: float = np.inf) -> tuple[Best, Array]:
+    def nearest(
+        self, rows: Rows, request: Request, plan: Plan, k: int, max_distance: float = np.inf
+    ) -> tuple[Best, Array]:
         """Each query's ranked neighbours, and whether they are proved to be the nearest."""
         count, tail, every = len(request.places), self.tail.covering(rows), (0, len(self.centres))
         best, proved = nothing_yet(count, k, max_distance), np.empty(count, np.bool_)
@@ -136,12 +159,39 @@ class Index:
 
         def finish(span: slice) -> None:
             shares.append(share := best.fork())
-            plan, proved = Plan(0, 0, True, _ALWAYS), np.empty(1, np.bool_)
+            plan, proved = Plan(0, 0, True), np.empty(1, np.bool_)
             search.run(rows, self.layout, tail, request, plan, (span.start, span.stop), share, proved)
 
         pool.spread(finish, len(self.centres), -(-len(self.centres) // (2 * pool.threads())))
         for share in shares:
             merge(rows, best, share)
+
+
+def codebook_of(stored: dict[str, Array]) -> Codebook:
+    levels, mean, basis, steps = (aligned_copy(stored[name]) for name in ("levels", "mean", "basis", "steps"))
+    scale, head_step = stored["numbers"][:2].tolist()
+    return Codebook(Frame(levels, scale), mean, basis, steps, 4 * stored["heads"].shape[1], head_step)
+
+
+def effort_for(curves: dict[int, Array], k: int, recall: float) -> int | None:
+    """Interpolate in logarithms: between efforts by the share that is missed, and then between values of k."""
+    ks = sorted(curves)
+    around = {
+        max((known for known in ks if known <= k), default=0),
+        min((known for known in ks if known >= k), default=0),
+    }
+    logs = {}
+    for known in sorted(around - {0}):
+        efforts, recalls = curves[known].T
+        if not len(recalls) or recalls.max() < recall:
+            return None
+        logs[math.log(known)] = np.interp(
+            -math.log1p(-recall), -np.log(1.0001 - np.maximum.accumulate(recalls)), np.log(efforts)
+        )
+    if not logs:
+        return None
+    effort = math.exp(np.interp(math.log(k), list(logs), list(logs.values()))) * max(1, k / ks[-1])
+    return max(k, math.ceil(effort))
 
 
 def plain_request(places: Array, allowed: Array) -> Request:

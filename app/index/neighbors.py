@@ -35,7 +35,9 @@ def _compare(cells: Cells, codes: Array, tasks: Array, heaps: Array) -> None:
         for offset in range(0, heaps.shape[1], 8):
             prefetch(heaps, coming * heaps.shape[1] + offset)
         blocks = cells.starts[cell, 1], cells.starts[cell + 1, 1]
-        abreast.keep_nearest(cells.series, blocks, cells.starts[cell, 0], codes[series], biases[series], heaps[series], lanes)
+        abreast.keep_nearest(
+            cells.series, blocks, cells.starts[cell, 0], codes[series], biases[series], heaps[series], lanes
+        )
 
 
 def _cells(codes: Array, cuts: Array) -> Cells:

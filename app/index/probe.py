@@ -11,7 +11,7 @@ from app.index.codebook import LINE, Codebook, finish, rotate
 from app.index.codes import Codes
 from app.kernels.best import Best, offer
 from app.kernels.frame import narrow
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, f32, inlined, kernel, u64
 from app.kernels.rows import Rows, euclidean, prepare
 from app.kernels.simd import floats, fma, load, lowest_bit, prefetch, splat, total
 
@@ -30,7 +30,8 @@ class Search(NamedTuple):
     rows: Rows
     book: Codebook
     float_error: float
-    allowed: Array  # as in `Queries`
+    allowed: Array  # bool (1 or queries, rows)
+    barred: Array  # as in `Request`
     probes: Probes
     best: Best
     spare: Array  # float64 (width)
@@ -50,8 +51,12 @@ def make_probe(search: Search, places: Array, query: int, spare: Array) -> None:
 
 
 @inlined
-def is_allowed(search: Search, query: int, row: int) -> bool:
-    return bool(0 <= row < search.allowed.shape[1] and search.allowed[min(query, len(search.allowed) - 1), row])
+def is_allowed(search: Search, codes: Codes, query: int, position: int) -> bool:
+    row, barred = codes.rows[position], False
+    for other in search.barred[query]:
+        barred |= other == position
+    in_view = 0 <= row < search.allowed.shape[1]
+    return bool(in_view and not barred and search.allowed[min(query, len(search.allowed) - 1), row])
 
 
 @inlined
@@ -71,7 +76,7 @@ def sift_leaf(search: Search, codes: Codes, leaf: int, query: int, limit: int, h
         while near:
             hit = position + lowest_bit(near)
             near &= near - 1
-            hits[np.uint64(count)] = query << 32 | hit
+            hits[u64(count)] = query << 32 | hit
             count += 1
             prefetch(codes.bodies, hit * size)
             prefetch(codes.bodies, hit * size + LINE * (len(head) == LINE))
@@ -82,7 +87,7 @@ def sift_leaf(search: Search, codes: Codes, leaf: int, query: int, limit: int, h
 @inlined
 def body_distance(book: Codebook, bodies: Array, position: int, body: Array, limit: float) -> float:
     """Squared. It may stop anywhere above the limit."""
-    squares, origin = splat(np.float32(0), LINE), position * len(body)
+    squares, origin = splat(f32(0), LINE), position * len(body)
     for i in range(0, len(body), LINE):
         gaps = fma(floats(load(bodies, origin + i, LINE)), load(book.steps, i, LINE), 0 - load(body, i, LINE))
         squares = fma(gaps, gaps, squares)

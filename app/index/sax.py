@@ -15,7 +15,9 @@ def symbols(summaries: Array) -> Array:
     sample = summaries[:: 1 + len(summaries) // 50_000].astype(np.float64)
     words = np.empty(summaries.shape, np.uint8)
     for dimension, (mean, spread) in enumerate(zip(sample.mean(axis=0), sample.std(axis=0), strict=True)):
-        words[:, dimension] = np.searchsorted((mean + spread * _BREAKPOINTS).astype(np.float32), summaries[:, dimension])
+        words[:, dimension] = np.searchsorted(
+            (mean + spread * _BREAKPOINTS).astype(np.float32), summaries[:, dimension]
+        )
     return words
 
 
@@ -29,4 +31,4 @@ def inverse_sax_order(words: Array) -> Array:
 def seasam(paa: Array, count: int) -> Array:
     """Rows at equal strides. The strides are fractional: whole ones would leave the top of the order unsampled."""
     count = min(count, len(paa))
-    return inverse_sax_order(symbols(paa))[((np.arange(count) + 0.5) * len(paa) / count).astype(int)]
+    return inverse_sax_order(symbols(paa))[((np.arange(count) + 0.5) * len(paa) / count).astype(int)]  # type: ignore[no-any-return]

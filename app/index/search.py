@@ -1,6 +1,7 @@
 """Searching the index. A first answer comes from the nearest leaves or the graph; an exact search then proves it."""
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from app.index.probe import Probes, Search, body_distance, confirm, head_limit, 
 from app.index.walk import AT_ONCE, EXPANDED, GUARD, Walk, mark, walk
 from app.kernels import shortlist
 from app.kernels.best import Best
-from app.kernels.jit import Array, entry, kernel
+from app.kernels.jit import Array, entry, i64, kernel
 from app.kernels.rows import Rows, prefetch_original
 from app.kernels.simd import prefetch
 
@@ -32,14 +33,14 @@ class Plan(NamedTuple):
     breadth: int  # of the graph walk; 0 to read leaves instead
     budget: int  # series to read in leaves
     exact: bool
-    patience: int  # series that one exact query may have left to read before it is handed back, to be shared out
+    patience: int = sys.maxsize  # series that an exact query may have left to read before it is handed back
 
 
 class Request(NamedTuple):
     places: Array
     allowed: Array
     visits: Array  # int64 (queries, any): leaves to read, in order; if there are none, the nearest by their centres
-    barred: Array  # int64 (queries, any): positions that a walk must not touch, or -1
+    barred: Array  # int64 (queries, any): positions to treat as absent, or -1; for an index with no tail
 
     def part(self, queries: slice) -> "Request":
         allowed = self.allowed if len(self.allowed) == 1 else self.allowed[queries]
@@ -68,19 +69,19 @@ def _pool_leaf(search: Search, codes: Codes, leaf: int, query: int, first: int, 
     pool, start = scratch.pool, codes.leaves[leaf, 0]
     size = min(most, codes.leaves[leaf + 1, 0] - start)
     limit = head_limit(search.book, math.sqrt(shortlist.estimate_of(pool[0])) + search.probes.errors[query, 0])
-    for hit in scratch.hits[: sift_leaf(search, codes, leaf, query, limit, scratch.hits, np.int64(0))]:
+    for hit in scratch.hits[: sift_leaf(search, codes, leaf, query, limit, scratch.hits, i64(0))]:
         position, worst = shortlist.position_of(hit), shortlist.estimate_of(pool[0])
         distance = body_distance(search.book, codes.bodies, position, search.probes.bodies[query], worst)
-        if distance < worst and position < start + size and is_allowed(search, query, codes.rows[position]):
+        if distance < worst and position < start + size and is_allowed(search, codes, query, position):
             shortlist.keep(pool, shortlist.candidate(distance, first + position))
-    return size  # type: ignore[no-any-return]
+    return size
 
 
 @kernel
 def _nearest_leaves(search: Search, layout: Layout, query: int, leaves: Array, lanes: Array) -> int:
     centres, probes = layout.outlines.centres, search.probes
     shortlist.clear(leaves)
-    blocks = np.int64(0), len(centres.codes)
+    blocks = i64(0), len(centres.codes)
     abreast.keep_nearest(centres, blocks, blocks[0], probes.heads[query], probes.biases[query], leaves, lanes)
     count = shortlist.sort(leaves)
     for i in range(count):
@@ -89,7 +90,7 @@ def _nearest_leaves(search: Search, layout: Layout, query: int, leaves: Array, l
 
 
 @kernel
-def _walk_from_leaves(search: Search, layout: Layout, query: int, barred: Array, breadth: int, scratch: _Scratch) -> int:
+def _walk_from_leaves(search: Search, layout: Layout, query: int, breadth: int, scratch: _Scratch) -> int:
     codes, probes, examined = layout.codes, search.probes, 0
     shortlist.clear(scratch.entries)
     for leaf in scratch.leaves[: _nearest_leaves(search, layout, query, scratch.leaves[:_ENTRY_LEAVES], scratch.lanes)]:
@@ -101,7 +102,7 @@ def _walk_from_leaves(search: Search, layout: Layout, query: int, barred: Array,
         state = Walk(scratch.walk.beam[: 3 * GUARD + (breadth << widening)], scratch.walk.seen, scratch.walk.fresh)
         for word in range(len(state.seen)):
             state.seen[word] = 0
-        for position in barred:
+        for position in search.barred[query]:
             if position >= 0:
                 mark(state.seen, position)
         count = 0
@@ -117,7 +118,7 @@ def _walk_from_leaves(search: Search, layout: Layout, query: int, barred: Array,
         count = 0
         for packed in found:
             position = shortlist.position_of(packed) & ~EXPANDED
-            if packed != shortlist.EMPTY and is_allowed(search, query, codes.rows[position]):
+            if packed != shortlist.EMPTY and is_allowed(search, codes, query, position):
                 shortlist.keep(scratch.pool, packed & ~EXPANDED)
                 count += 1
         if count >= max(0.85 * breadth, search.best.rows.shape[1]):
@@ -134,14 +135,14 @@ def _first_answer(
     codes, pool, examined, indexed = layout.codes, scratch.pool, 0, len(layout.codes.rows)
     shortlist.clear(pool)
     if plan.breadth:
-        examined = _walk_from_leaves(search, layout, query, request.barred[query], plan.breadth, scratch)
+        examined = _walk_from_leaves(search, layout, query, plan.breadth, scratch)
     else:
         leaves = request.visits[query]
         if len(leaves) == 0:
             leaves = scratch.leaves[: _nearest_leaves(search, layout, query, scratch.leaves, scratch.lanes)]
         for leaf in leaves:
             if examined < plan.budget:
-                examined += _pool_leaf(search, codes, leaf, query, np.int64(0), plan.budget - examined, scratch)
+                examined += _pool_leaf(search, codes, leaf, query, i64(0), plan.budget - examined, scratch)
     count = 0
     for packed in pool:
         count += packed != shortlist.EMPTY
@@ -158,7 +159,7 @@ def _first_answer(
         prefetch_original(search.rows, row)
     for row in pool[:count]:
         confirm(search, query, row)
-    return enough
+    return enough  # type: ignore[no-any-return]
 
 
 @kernel
@@ -187,7 +188,14 @@ def _prove(search: Search, layout: Layout, tail: Codes, plan: Plan, span: tuple[
 
 @entry
 def run(
-    rows: Rows, layout: Layout, tail: Codes, request: Request, plan: Plan, span: tuple[int, int], best: Best, proved: Array
+    rows: Rows,
+    layout: Layout,
+    tail: Codes,
+    request: Request,
+    plan: Plan,
+    span: tuple[int, int],
+    best: Best,
+    proved: Array,
 ) -> bool:
     """Search for a few queries, and say in `proved` whose answers are exact. False if the plan's patience ran out.
 
@@ -202,7 +210,7 @@ def run(
         np.empty(count, np.int64),
         np.empty((count, 2)),
     )
-    search = Search(rows, book, layout.float_error, request.allowed, probes, best, np.empty(width))
+    search = Search(rows, book, layout.float_error, request.allowed, request.barred, probes, best, np.empty(width))
     scratch = _Scratch(
         np.empty(min(leaves, 2 * plan.budget * leaves // len(codes.rows)) + _ENTRY_LEAVES, np.int64),
         np.empty(k if plan.exact else k + 2 + k // 4, np.int64),

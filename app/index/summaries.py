@@ -28,7 +28,7 @@ class Linear:
     stored: Array  # float32 (width, DIMENSIONS)
 
     def __call__(self, series: Array) -> Array:
-        return series @ self.stored  # type: ignore[no-any-return]
+        return series @ self.stored
 
 
 @dataclass(frozen=True)

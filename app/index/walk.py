@@ -7,7 +7,7 @@ import numpy as np
 from app.index.codebook import LINE, Codebook
 from app.index.probe import body_distance
 from app.kernels import shortlist
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, i64, inlined, kernel, u64
 from app.kernels.simd import count_bits, load, prefetch, store
 
 EXPANDED = 1 << 31  # marks a candidate whose neighbours have been taken
@@ -24,7 +24,7 @@ class Walk(NamedTuple):
 @inlined
 def mark(seen: Array, position: int) -> int:
     """Mark a position as seen. 1 if it was not yet."""
-    word, bit = np.uint64(position) >> np.uint64(6), np.int64(position) & 63
+    word, bit = u64(position) >> u64(6), i64(position) & 63
     was = seen[word]
     seen[word] = was | 1 << bit
     return ~was >> bit & 1  # type: ignore[no-any-return]
@@ -58,9 +58,9 @@ def walk(book: Codebook, bodies: Array, graph: Array, body: Array, count: int, s
     while True:
         for i in range(count):
             for offset in range(0, len(body), LINE):
-                prefetch(bodies, np.int64(fresh[i]) * len(body) + offset)
+                prefetch(bodies, i64(fresh[i]) * len(body) + offset)
         for i in range(count):
-            position = np.int64(fresh[i])
+            position = i64(fresh[i])
             packed = shortlist.candidate(body_distance(book, bodies, position, body, np.inf), position)
             if packed < beam[end - 1]:
                 cursor = min(cursor, _insert(beam, end, packed))
@@ -70,7 +70,7 @@ def walk(book: Codebook, bodies: Array, graph: Array, body: Array, count: int, s
         while cursor < end and expanded < AT_ONCE:
             if not beam[cursor] & EXPANDED:
                 for neighbor in graph[shortlist.position_of(beam[cursor])]:
-                    fresh[np.uint64(count)] = neighbor
+                    fresh[u64(count)] = neighbor
                     count += mark(state.seen, neighbor)
                 beam[cursor] |= EXPANDED
                 expanded += 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.kernels import pool
-from app.kernels.jit import Array, entry, kernel
+from app.kernels.jit import Array, entry, f32, kernel
 from app.kernels.rows import PAD, Shape, prepare, prepared, rows_in, unpadded
 from app.kernels.simd import largest, load, splat
 
@@ -40,7 +40,7 @@ def narrow(shape: Shape, frame: Frame, series: Array, out: Array) -> float:
             target[i] = min(max((source[i] - level) * frame.scale, -_CEILING), _CEILING)
         for i in range(shape.length, shape.stride):
             target[i] = 0
-    peaks = splat(np.float32(0), PAD)
+    peaks = splat(f32(0), PAD)
     for i in range(0, shape.channels * shape.stride, PAD):
         peaks = max(peaks, abs(load(out, i, PAD)))
     return float(largest(peaks))

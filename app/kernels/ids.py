@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.kernels.jit import Array, entry, kernel
+from app.kernels.jit import Array, entry, i64, kernel, u64
 from app.kernels.memory import Growing
 
 
@@ -45,10 +45,10 @@ class GrowingTexts:
 def _slot_of(known: Texts, slots: Array, sought: Texts, index: int) -> int:
     """The slot that holds this id, or the free one where it would go."""
     start, size = sought.offsets[index], sought.offsets[index + 1] - sought.offsets[index]
-    code = np.uint64(0xCBF29CE484222325)  # FNV-1a
+    code = u64(0xCBF29CE484222325)  # FNV-1a
     for i in range(size):
-        code = (code ^ np.uint64(sought.data[start + i])) * np.uint64(0x100000001B3)
-    slot = np.int64((code ^ (code >> np.uint64(32))) & np.uint64(len(slots) - 1))
+        code = (code ^ u64(sought.data[start + i])) * u64(0x100000001B3)
+    slot = i64((code ^ (code >> u64(32))) & u64(len(slots) - 1))
     while slots[slot] >= 0:
         row = slots[slot]
         other = known.offsets[row]

@@ -19,7 +19,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     start = -raw.ctypes.data % 64
     array = raw[start : start + size].view(dtype).reshape(shape)
     array.fill(0)
-    return array
+    return array  # type: ignore[no-any-return]
 
 
 def aligned_copy(array: Array) -> Array:

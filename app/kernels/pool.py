@@ -11,6 +11,17 @@ import numba
 CORES: int = numba.config.NUMBA_NUM_THREADS
 _helpers = ThreadPoolExecutor(CORES, thread_name_prefix="kernels")
 _allowance = ContextVar("threads", default=CORES)
+_check = ContextVar[Callable[[], None]]("check", default=lambda: None)
+
+
+@contextmanager
+def checking(check: Callable[[], None]) -> Iterator[None]:
+    """Call `check` before each slice of work. It stops the work by raising."""
+    token = _check.set(check)
+    try:
+        yield
+    finally:
+        _check.reset(token)
 
 
 def threads() -> int:
@@ -35,7 +46,7 @@ def spread(work: Callable[[slice], object], count: int, step: int) -> None:
     if len(parts) == 1:
         work(parts[0])
         return
-    lock = threading.Lock()
+    lock, check = threading.Lock(), _check.get()
 
     def take() -> slice | None:
         with lock:
@@ -45,6 +56,7 @@ def spread(work: Callable[[slice], object], count: int, step: int) -> None:
         try:
             with limited_to(1):
                 while part := take():
+                    check()
                     work(part)
         finally:
             with lock:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.kernels import pool
-from app.kernels.jit import Array, entry, inlined, kernel
+from app.kernels.jit import Array, entry, f64, inlined, kernel
 from app.kernels.memory import rounded_up
 from app.kernels.simd import array_at, fma, largest, load, prefetch, smallest, splat, store, total
 
@@ -62,7 +62,7 @@ def _resample(raw: Array, out: Array) -> None:
         if left < 0 or right == len(raw):
             out[j] = raw[right if left < 0 else left]
         else:
-            out[j] = raw[left] + (np.float64(raw[right]) - raw[left]) * ((at - left) / (right - left))
+            out[j] = raw[left] + (f64(raw[right]) - raw[left]) * ((at - left) / (right - left))
 
 
 @kernel
@@ -162,3 +162,23 @@ def euclidean(a: Array, b: Array) -> float:
         if total(squares) > 1e-260:
             break
     return math.sqrt(total(squares)) / lift
+
+
+@entry
+def _copy_originals(places: Array, offsets: Array, out: Array) -> None:
+    for row in range(len(places)):
+        target = out[offsets[row] : offsets[row + 1]]
+        singles, doubles = (
+            array_at(places[row, 0], len(target), np.float32),
+            array_at(places[row, 0], len(target), np.float64),
+        )
+        for i in range(len(target)):
+            target[i] = singles[i] if places[row, 1] < 0 else doubles[i]
+
+
+def originals(places: Array, channels: int) -> tuple[Array, Array]:
+    """The inverse of `places_of`, as a copy in float64."""
+    offsets = np.concatenate([[0], np.cumsum(np.abs(places[:, 1]) * channels)])
+    values = np.empty(offsets[-1])
+    _copy_originals(places, offsets, values)
+    return values, offsets

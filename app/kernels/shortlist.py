@@ -5,7 +5,7 @@ A candidate is one int64: the estimate above, and its position in the low 32 bit
 
 import numpy as np
 
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, f32, i32, i64, inlined, kernel
 
 EMPTY = np.iinfo(np.int64).max
 
@@ -13,7 +13,7 @@ EMPTY = np.iinfo(np.int64).max
 @inlined
 def candidate(estimate: float, position: int) -> int:
     """The bits of a float32 that is not negative order as its value does."""
-    return (np.int64(np.float32(estimate).view(np.int32)) << 32) | position  # type: ignore[return-value]
+    return (i64(f32(estimate).view(np.int32)) << 32) | position  # type: ignore[no-any-return]
 
 
 @inlined
@@ -23,7 +23,7 @@ def position_of(packed: int) -> int:
 
 @inlined
 def estimate_of(packed: int) -> float:
-    return np.inf if packed == EMPTY else np.int32(packed >> 32).view(np.float32)  # type: ignore[return-value]
+    return np.inf if packed == EMPTY else i32(packed >> 32).view(np.float32)
 
 
 @inlined

@@ -69,7 +69,9 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, args[0], args[1], context.get_value_type(vector)), align=1)
+        return builder.load(
+            _pointer(context, builder, array, args[0], args[1], context.get_value_type(vector)), align=1
+        )
 
     return vector(array, types.intp, lanes), emit
 

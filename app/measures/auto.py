@@ -29,7 +29,9 @@ class Choice:
 def _chance(challenger: Array, holder: Array) -> float:
     """A one-sided sign test, on the series that both classified and only one got right."""
     wins, losses = int((challenger > holder).sum()), int((challenger < holder).sum())
-    return float(sum(math.comb(wins + losses, count) for count in range(wins, wins + losses + 1)) / 2 ** (wins + losses))
+    return float(
+        sum(math.comb(wins + losses, count) for count in range(wins, wins + losses + 1)) / 2 ** (wins + losses)
+    )
 
 
 def choose(tunings: dict[str, Tuning]) -> tuple[str, str]:
@@ -45,7 +47,7 @@ def choose(tunings: dict[str, Tuning]) -> tuple[str, str]:
     rivals = [name for name in tunings if name != Learned.name]
     chances = {name: _chance(tunings[name].hits, tunings[Learned.name].hits) for name in rivals}
     held = f"learned had a cross-validated accuracy of {accuracy[Learned.name]:.3f}"
-    name = min(rivals, key=chances.__getitem__, default=None)
+    name = min(rivals, key=chances.__getitem__, default="")
     if name and chances[name] < _LEVEL / len(rivals):
         return name, f"{held}, and {name} beat it with {accuracy[name]:.3f} (sign test, p = {chances[name]:.2g})"
     return Learned.name, f"{held}, and no other measure beat it by more than chance (sign test)"
@@ -61,7 +63,9 @@ def tune(corpus: Corpus, rows: Array, classes: Array, groups: Array, progress: C
     folds = folds_of(classes[sample], groups[sample], 10 if len(sample) <= 300 else 5, rng)
     tunings: dict[str, Tuning] = {}
     done = 0
-    trial = Trial(corpus.subset(rows[sample]), classes[sample], groups[sample], folds, lambda: progress(done / len(MEASURES)))
+    trial = Trial(
+        corpus.subset(rows[sample]), classes[sample], groups[sample], folds, lambda: progress(done / len(MEASURES))
+    )
     for name, measure in MEASURES.items():
         if tuning := measure.tune(trial):
             tunings[name] = tuning

@@ -27,7 +27,8 @@ class RowCache:
         self._derive = derive
         self._lock = threading.Lock()
         self._columns: list[Growing] = []
-        self._append(known)
+        if known:
+            self._append(known)
 
     def _append(self, arrays: tuple[Array, ...], room: int = 0) -> None:
         self._columns = self._columns or [Growing(array.dtype, array.shape[1:]) for array in arrays]
@@ -67,7 +68,8 @@ class Caches:
             for pinned_key, cache in self._pinned.values():
                 if pinned_key == key:
                     return cache
-            cache = self._recent[key] = self._recent.pop(key, None) or RowCache(derive)
+            cache = self._recent.setdefault(key, RowCache(derive))
+            self._recent.move_to_end(key)
             if len(self._recent) > _ON_DEMAND:
                 self._recent.popitem(last=False)
             return cache
@@ -100,6 +102,15 @@ class Corpus:
 
     def derived(self, key: Hashable, derive: Derive) -> list[Array]:
         return self.caches.get(key, derive).covering(self.rows)
+
+    def pin(self, role: str, key: Hashable, derive: Derive, rows: Array, stored: Array) -> None:
+        """Start a cache from what was stored for some rows, among which -1 is one that is gone."""
+        known = np.zeros(rows.max(initial=-1) + 2, np.bool_)
+        values = np.empty((len(known), *stored.shape[1:]), stored.dtype)
+        known[rows], values[rows] = True, stored
+        if len(missing := np.flatnonzero(~known[:-1])):
+            values[missing] = derive(self.rows.places[missing])[0]
+        self.caches.pin(role, key, RowCache(derive, (values[:-1],)))
 
     def dense(self) -> Dense:
         shape, frame = self.shape, self.caches.frame_for(self.rows)

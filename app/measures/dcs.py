@@ -17,7 +17,7 @@ from app.measures.dcs_match import Rule
 from app.measures.elastic import rounded
 from app.measures.trial import Trial
 
-# In standard deviations, and in shares of the length. The paper's deltas end at 0.035, a point or two of a short series.
+# In standard deviations, and in shares of the length. The paper's deltas end at 0.035: little, in a short series.
 _EPSILONS = (0.0125, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 _DELTAS = (0.001, 0.011, 0.021, 0.031, 0.045, 0.06, 0.08, 0.11, 0.15)
 
@@ -46,7 +46,7 @@ def choose_cell(grid: Array) -> tuple[int, int]:
 def _around(axis: Sequence[float], index: int, steps: int) -> Array:
     """An axis from one coarse neighbour to the other, with `steps` steps to each."""
     positions = np.unique(np.clip(index + np.arange(-steps, steps + 1) / steps, 0, len(axis) - 1))
-    return np.interp(positions, np.arange(len(axis)), axis)  # type: ignore[no-any-return]
+    return np.interp(positions, np.arange(len(axis)), axis)
 
 
 class Dcs(Measure):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.kernels.jit import Array, kernel
+from app.kernels.jit import Array, kernel, u32
 from app.kernels.rows import PAD, Shape
 from app.kernels.simd import count_bits, largest, load, smallest, splat, store
 from app.measures.dcs_match import Dictionary, Rule
@@ -37,11 +37,11 @@ def outline(shape: Shape, delta: int, dictionary: Dictionary, segments: int, out
         own[0, PAD + block], own[1, PAD + block], own[2, PAD + block] = largest(points), -smallest(points), 1.0
     longest = own[2, PAD:]
     for segment in range(segments):
-        start, length = np.uint32(dictionary.starts[segment]), np.uint32(dictionary.lengths[segment])
-        block, last = start // np.uint32(PAD), (start + length - np.uint32(1)) // np.uint32(PAD)
+        start, length = u32(dictionary.starts[segment]), u32(dictionary.lengths[segment])
+        block, last = start // u32(PAD), (start + length - u32(1)) // u32(PAD)
         longest[block] = max(longest[block], length)
-        while block + np.uint32(1) < last:
-            block += np.uint32(1)
+        while block + u32(1) < last:
+            block += u32(1)
             longest[block] = max(longest[block], length)
         longest[last] = max(longest[last], length)
     # Taking in a little more than is in reach only loosens the bound, so a window may run into the next channel.

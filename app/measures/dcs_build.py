@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.kernels import pool
-from app.kernels.jit import Array, entry, inlined, kernel
+from app.kernels.jit import Array, entry, i64, inlined, kernel
 from app.kernels.rows import Shape, prepare, rows_in
 from app.measures.dcs_match import (
     END,
@@ -105,7 +105,7 @@ def _longest_filed(trie: Trie, rule: Rule, width: float, dictionary: Dictionary,
         enough, link = -depth if depth < 0 else room, trie.heads[slot]
         while link >= 0 and best < enough:
             segment, link = trie.links[link, 0], trie.links[link, 1]
-            most = min(np.int64(dictionary.lengths[segment]), room)
+            most = min(i64(dictionary.lengths[segment]), room)
             if most > best:
                 best = max(best, match_length(rule, values, dictionary.starts[segment], values, at, most))
         top -= 1

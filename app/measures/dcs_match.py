@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, i32, i64, inlined, kernel, u64
 from app.kernels.rows import PAD, Shape
 from app.kernels.simd import load, lowest_bit, splat, store
 
@@ -42,14 +42,17 @@ def words_of(shape: Shape) -> int:
 
 @inlined
 def put_segment(dictionary: Dictionary, index: int, start: int, next_start: int) -> None:
-    slot, first = np.uint64(index), np.uint64(start)
+    slot, first = u64(index), u64(start)
     dictionary.starts[slot], dictionary.lengths[slot] = start, next_start - start + 1
-    dictionary.firsts[slot], dictionary.seconds[slot] = dictionary.values[first], dictionary.values[first + np.uint64(1)]
+    dictionary.firsts[slot], dictionary.seconds[slot] = (
+        dictionary.values[first],
+        dictionary.values[first + u64(1)],
+    )
 
 
 @inlined
 def close(dictionary: Dictionary, count: int) -> None:
-    store(dictionary.starts, count, splat(np.int32(END), PAD))
+    store(dictionary.starts, count, splat(i32(END), PAD))
 
 
 @kernel
@@ -79,12 +82,12 @@ def match_length(rule: Rule, source: Array, start: int, target: Array, at: int, 
         while matched < most:
             misses = abs(load(source, start + matched, PAD) - load(target, at + matched, PAD)) > rule.epsilon
             if misses:
-                return min(most, matched + lowest_bit(misses))  # type: ignore[no-any-return]
+                return min(most, matched + lowest_bit(misses))
             matched += PAD
         return most
     matched, gaps = 0, 0.0
     for n in range(most if abs(source[start] - target[at]) <= rule.epsilon else 0):
-        gaps += abs(source[np.uint64(start + n)] - target[np.uint64(at + n)])
+        gaps += abs(source[u64(start + n)] - target[u64(at + n)])
         if gaps > rule.epsilon * most:
             break
         matched = n + 1 if gaps <= rule.epsilon * (n + 1) else matched
@@ -101,13 +104,13 @@ def longest(rule: Rule, dictionary: Dictionary, first: int, last_start: int, tar
     while True:
         in_band = load(dictionary.starts, base, PAD) <= last_start
         lengths = load(dictionary.lengths, base, PAD)
-        gaps = abs(load(dictionary.firsts, base, PAD) - target[np.uint64(at)])
+        gaps = abs(load(dictionary.firsts, base, PAD) - target[u64(at)])
         if rule.strict:
-            gaps = max(gaps, abs(load(dictionary.seconds, base, PAD) - target[np.uint64(at + 1)]))
+            gaps = max(gaps, abs(load(dictionary.seconds, base, PAD) - target[u64(at + 1)]))
         hopeful = in_band & (gaps <= rule.epsilon) & (lengths > best)
         while hopeful:
-            segment = np.uint64(base + lowest_bit(hopeful))
-            most = min(np.int64(dictionary.lengths[segment]), room)
+            segment = u64(base + lowest_bit(hopeful))
+            most = min(i64(dictionary.lengths[segment]), room)
             best = max(best, match_length(rule, dictionary.values, dictionary.starts[segment], target, at, most))
             hopeful &= (hopeful - 1) & (lengths > best)
         if in_band != (1 << PAD) - 1:

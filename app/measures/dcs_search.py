@@ -6,10 +6,10 @@ import numpy as np
 
 from app.kernels.best import Best, offer
 from app.kernels.frame import narrow
-from app.kernels.jit import Array, entry, kernel
+from app.kernels.jit import Array, entry, kernel, u64
 from app.kernels.rows import PAD, Rows, Shape, euclidean, prepare
 from app.kernels.simd import count_bits, load, lowest_bit
-from app.measures.corpus import Corpus, Dense, Queries, scan_on_all_cores
+from app.measures.corpus import Corpus, Dense, Derive, Queries, scan_on_all_cores
 from app.measures.dcs_bound import Outline, empty_outline, least_phrases, outline
 from app.measures.dcs_build import dictionaries
 from app.measures.dcs_match import Dictionary, Rule, empty_dictionary, longest, unpack
@@ -47,8 +47,8 @@ def _compress(shape: Shape, scoring: Scoring, source: _Side, target: Array, most
     for origin in range(0, shape.channels * shape.stride, shape.stride):
         at, end = origin, origin + shape.length
         while at < end:
-            block = np.uint64(at) // np.uint64(PAD)
-            if phrases + ahead[block + np.uint64(1)] > most + _FUZZ:
+            block = u64(at) // u64(PAD)
+            if phrases + ahead[block + u64(1)] > most + _FUZZ:
                 return np.inf
             singles = lowest_bit(~(alone[block] >> (at & (PAD - 1))))
             if singles:
@@ -121,9 +121,12 @@ def _scan(
             scratch.visited[row] = False
 
 
+def dictionary_builder(shape: Shape, rule: Rule) -> Derive:
+    return lambda places: (dictionaries(shape, rule, places),)
+
+
 def stored_dictionaries(corpus: Corpus, rule: Rule) -> Array:
-    shape = corpus.shape
-    return corpus.derived(rule, lambda places: (dictionaries(shape, rule, places),))[0]
+    return corpus.derived(rule, dictionary_builder(corpus.shape, rule))[0]
 
 
 def search(corpus: Corpus, scoring: Scoring, queries: Queries, best: Best) -> None:

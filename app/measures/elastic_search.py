@@ -1,4 +1,4 @@
-"""Exact k nearest neighbours under an elastic measure: likely neighbours, then lower bounds, then lanes, then float64."""
+"""Exact k nearest neighbours under an elastic measure: likely neighbours, lower bounds, lanes, and then float64."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from app.kernels import shortlist
 from app.kernels.best import Best, holds, offer
 from app.kernels.frame import narrow
-from app.kernels.jit import Array, entry, inlined, kernel
+from app.kernels.jit import Array, entry, f32, inlined, kernel
 from app.kernels.memory import aligned
 from app.kernels.rows import PAD, Rows, Shape, prepare
 from app.measures import lanes
@@ -154,7 +154,7 @@ def _scan_one(
         if _reach(task) != reach:
             reach = _reach(task)
             wrap(shape, scratch.narrow, reach, scratch.envelope)
-        narrowed, count, top = Recurrence(rule.msm, reach, price), 0, np.float32(0)
+        narrowed, count, top = Recurrence(rule.msm, reach, price), 0, f32(0)
         for row in range(chunk, min(chunk + _CHUNK, stop)):
             top = max(top, dense.peaks[row])
         limit = _limit(task, top)

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, f32, inlined, kernel
 from app.kernels.rows import PAD, Shape
 from app.kernels.simd import Vec, load, splat, store, total
 from app.measures.recurrence import Recurrence
@@ -48,7 +46,7 @@ def least_cost(msm: bool, price: float, points: Vec, lower: Vec, upper: Vec) -> 
 @inlined
 def lower_bound(rule: Recurrence, envelope: Envelope, stored: Array, limit: float) -> float:
     """In the table's units. It may stop anywhere above `limit`."""
-    costs = splat(np.float32(0), PAD)
+    costs = splat(f32(0), PAD)
     for i in range(0, len(stored), PAD):
         points, lower, upper = load(stored, i, PAD), load(envelope.lower, i, PAD), load(envelope.upper, i, PAD)
         costs += least_cost(rule.msm, rule.price, points, lower, upper)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, f32, inlined, kernel, u64
 from app.kernels.rows import PAD, Shape
 from app.kernels.simd import Vec, fma, load, splat, store
 from app.measures.envelope import Envelope, least_cost
@@ -50,9 +50,9 @@ def _cell(
     stored: tuple[Vec, Vec],
     around: tuple[Vec, Vec, Vec],
 ) -> Vec:
-    b = splat(query[np.uint64(j)], LANES)
+    b = splat(query[u64(j)], LANES)
     if msm:
-        b_before = splat(query[np.uint64(max(j - 1, 0))], LANES)
+        b_before = splat(query[u64(max(j - 1, 0))], LANES)
         return msm_cell(price, stored[0], stored[1], b, b_before, around[0], around[1], around[2])
     gap = stored[0] - b
     cost = gap * gap
@@ -69,17 +69,23 @@ def _alive(cell: Vec, limits: Vec, ahead: Vec, way_back: float) -> bool:
 
 @inlined
 def _sweep(
-    shape: Shape, rule: Recurrence, msm: bool, first: int, channels: int, source: tuple[Array, Array, Envelope], pack: Pack
+    shape: Shape,
+    rule: Recurrence,
+    msm: bool,
+    first: int,
+    channels: int,
+    source: tuple[Array, Array, Envelope],
+    pack: Pack,
 ) -> bool:
     """Add the cost of some channels to `pack.costs`, and take theirs out of `pack.bounds`. False if all lanes died."""
     values, envelope, origin = source[0], source[2], first * shape.stride
-    query, n, cells, price = source[1][origin:], shape.length, pack.cells, np.float32(rule.price)
-    never = splat(np.float32(np.inf), LANES)
+    query, n, cells, price = source[1][origin:], shape.length, pack.cells, f32(rule.price)
+    never = splat(f32(np.inf), LANES)
     limits, ahead = load(pack.limits, 0, LANES) - load(pack.costs, 0, LANES), load(pack.bounds, 0, LANES)
-    store(cells, 0, splat(np.float32(0), LANES))
+    store(cells, 0, splat(f32(0), LANES))
     store(cells, LANES, never)
     start = stop = 0  # the live columns of the row above; the cells on either side of them are infinite
-    a = splat(np.float32(0), LANES)
+    a = splat(f32(0), LANES)
     for i in range(n):
         if i % PAD == 0:
             _gather(shape, values, first, channels, i, pack)
@@ -102,7 +108,9 @@ def _sweep(
             stop += 1
             store(cells, stop * LANES, left)
         if i % 4 == 3:  # trimming mispredicts branches, which would cost a narrow band more than it saves
-            while start < stop and not _alive(load(cells, stop * LANES, LANES), limits, ahead, price * abs(i - stop + 1)):
+            while start < stop and not _alive(
+                load(cells, stop * LANES, LANES), limits, ahead, price * abs(i - stop + 1)
+            ):
                 stop -= 1
             if start >= stop:
                 return False
@@ -121,7 +129,7 @@ def _sweep(
 def sift(shape: Shape, rule: Recurrence, values: Array, query: Array, envelope: Envelope, pack: Pack) -> bool:
     """Work out `pack.costs`, which are right wherever they are within their limits. False if none can be."""
     source = values, query, envelope
-    store(pack.costs, 0, splat(np.float32(0), LANES))
+    store(pack.costs, 0, splat(f32(0), LANES))
     if rule.msm:
         for channel in range(shape.channels):  # noqa: SIM110 (numba has no generator expressions)
             if not _sweep(shape, rule, True, channel, 1, source, pack):

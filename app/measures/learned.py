@@ -12,7 +12,7 @@ from app.kernels.jit import Array
 from app.kernels.rows import Shape, rows_in
 from app.measures import space
 from app.measures.base import Measure, Tuning
-from app.measures.corpus import Corpus, Queries, RowCache, scan_on_all_cores
+from app.measures.corpus import Corpus, Derive, Queries, scan_on_all_cores
 from app.measures.trial import Trial, balanced_order
 
 _FITTED = 8000  # the most series that a fit learns from
@@ -40,20 +40,24 @@ class Learned(Measure):
     def cells(self, shape: Shape) -> float:
         return 64.0
 
-    def points(self, corpus: Corpus) -> Array:
-        shape, fitted = corpus.shape, self._space
-        return corpus.derived(self._key, lambda places: (space.place(shape, fitted, places),))[0]
+    def _placer(self, shape: Shape) -> Derive:
+        fitted = self._space
+        return lambda places: (space.place(shape, fitted, places),)
 
-    def pin(self, corpus: Corpus, points: Array) -> None:
-        """Keep the points of the corpus's first rows, which were stored with the fit."""
-        shape, fitted = corpus.shape, self._space
-        corpus.caches.pin(self.name, self._key, RowCache(lambda new: (space.place(shape, fitted, new),), (points,)))
+    def points(self, corpus: Corpus) -> Array:
+        return corpus.derived(self._key, self._placer(corpus.shape))[0]
+
+    def pin(self, corpus: Corpus, rows: Array, points: Array) -> None:
+        """Use the points that were stored with the fit."""
+        corpus.pin(self.name, self._key, self._placer(corpus.shape), rows, points)
 
     def search(self, corpus: Corpus, queries: Queries, best: Best) -> None:
         points, fitted = self.points(corpus), self._space
 
         def scan(part: Queries, start: int, stop: int, into: Best) -> None:
-            space.scan(corpus.rows, points, space.place(corpus.shape, fitted, part.places), part.allowed, start, stop, into)
+            space.scan(
+                corpus.rows, points, space.place(corpus.shape, fitted, part.places), part.allowed, start, stop, into
+            )
 
         placing = len(fitted.means) * corpus.shape.width / 2
         scan_on_all_cores(scan, corpus.rows, queries, best, self.cells(corpus.shape) + placing / len(corpus))
@@ -72,5 +76,7 @@ class Learned(Measure):
         full, trial = len(trial), trial.first(max(32, rows_in(trial.corpus.shape, _TRIAL_POINTS)))
         if len(np.unique(trial.folds)) < 2:
             return None
-        hits = trial.out_of_fold(lambda rows: cls().refitted(trial.corpus, rows, trial.classes[rows]), (len(trial),) * 2)
+        hits = trial.out_of_fold(
+            lambda rows: cls().refitted(trial.corpus, rows, trial.classes[rows]), (len(trial),) * 2
+        )
         return Tuning(cls(), np.pad(hits, (0, full - len(hits)), constant_values=np.nan))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.kernels import pool
-from app.kernels.jit import Array, entry, inlined, kernel
+from app.kernels.jit import Array, entry, f32, inlined, kernel, u64
 from app.kernels.memory import aligned, rounded_up
 from app.kernels.rows import Shape, prepare, rows_in
 from app.kernels.simd import count_bits, fma, load, splat, store
@@ -64,7 +64,7 @@ def _tap(shape: Shape, bank: Bank, index: int, scratch: _Scratch) -> None:
             value = values[i + differences] - (values[i] if differences else level)
             source[i] = min(max(value * bank.scale[0], -1e12), 1e12)
         for i in range(0, room, _LANES):
-            negated = splat(np.float32(0), _LANES)
+            negated = splat(f32(0), _LANES)
             for tap in range(9):
                 points = load(source, i + (tap - 4) * dilation, _LANES)
                 store(taps, tap * room + i, points)
@@ -75,7 +75,7 @@ def _tap(shape: Shape, bank: Bank, index: int, scratch: _Scratch) -> None:
 @inlined
 def _convolve(shape: Shape, bank: Bank, index: int, which: int, scratch: _Scratch) -> tuple[int, int]:
     """Fill `output` and return the stretch that counts: every other kernel leaves out the zero-padded ends."""
-    room, output, three = len(scratch.output), scratch.output, splat(np.float32(3), _LANES)
+    room, output, three = len(scratch.output), scratch.output, splat(f32(3), _LANES)
     length, edge = shape.length - bank.passes[index, 0], 4 * bank.passes[index, 1]
     start = edge if (index + which) % 2 and length > 2 * edge else 0
     a, b, c = _RAISED[which, 0] * room, _RAISED[which, 1] * room, _RAISED[which, 2] * room
@@ -105,11 +105,11 @@ def _transform(shape: Shape, bank: Bank, places: Array, scratch: _Scratch, out: 
                     head, tail = head & tail, 0
                 opening, closing = load(output, first, _LANES), load(output, last, _LANES)
                 for _ in range(bank.passes[index, 2]):
-                    bias = bank.biases[np.uint64(feature)]
+                    bias = bank.biases[u64(feature)]
                     above = count_bits((opening > bias) & head) + count_bits((closing > bias) & tail)
                     for i in range(first + _LANES, last, _LANES):
                         above += count_bits(load(output, i, _LANES) > bias)
-                    features[np.uint64(feature)] = above * share
+                    features[u64(feature)] = above * share
                     feature += 1
 
 

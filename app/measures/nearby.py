@@ -1,9 +1,7 @@
 """The rows to look at first: a good early answer is what lets a search abandon the rest."""
 
-import numpy as np
-
 from app.kernels import shortlist
-from app.kernels.jit import Array, inlined, kernel
+from app.kernels.jit import Array, f32, inlined, kernel
 from app.kernels.rows import PAD
 from app.kernels.simd import fma, load, splat, total
 
@@ -11,7 +9,7 @@ from app.kernels.simd import fma, load, splat, total
 @inlined
 def squared_distance(a: Array, b: Array) -> float:
     """Between float32 rows whose size is a multiple of `PAD`."""
-    squares = splat(np.float32(0), PAD)
+    squares = splat(f32(0), PAD)
     for i in range(0, len(a), PAD):
         gaps = load(a, i, PAD) - load(b, i, PAD)
         squares = fma(gaps, gaps, squares)

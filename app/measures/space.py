@@ -3,6 +3,7 @@
 The scores put a series near its class. The components, weighted lightly, choose the likest member of that class.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from app.kernels import pool
 from app.kernels.best import Best, offer
 from app.kernels.frame import fit_frame
-from app.kernels.jit import Array, entry
+from app.kernels.jit import Array, entry, f32, f64
 from app.kernels.memory import aligned, rounded_up
 from app.kernels.rows import PAD, Rows, Shape
 from app.kernels.simd import fma, load, splat, store
@@ -32,8 +33,9 @@ class Space(NamedTuple):
         return {**self.bank._asdict(), "means": self.means, "weights": self.weights}
 
 
-def space_of(arrays: dict[str, Array]) -> Space:
-    return Space(minirocket.Bank(*(arrays[name] for name in minirocket.Bank._fields)), arrays["means"], arrays["weights"])
+def space_of(array: Callable[[str], Array]) -> Space:
+    """The inverse of `Space.arrays`."""
+    return Space(minirocket.Bank(*map(array, minirocket.Bank._fields)), array("means"), array("weights"))
 
 
 class _Ridge(NamedTuple):
@@ -108,7 +110,7 @@ def _project(features: Array, weights: Array, out: Array) -> None:
     for block in range(len(weights)):
         for row in range(0, len(features), 4):
             rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
-            a = b = c = d = splat(np.float32(0), PAD)
+            a = b = c = d = splat(f32(0), PAD)
             for feature in range(features.shape[1]):
                 weight = load(weights[block], feature * PAD, PAD)
                 a = fma(weight, splat(features[rows[0]][feature], PAD), a)
@@ -138,7 +140,7 @@ def scan(rows: Rows, points: Array, asked: Array, allowed: Array, start: int, st
         mask = allowed[min(query, len(allowed) - 1)]
         for row in range(start, stop):
             if mask[row]:
-                distance = np.sqrt(np.float64(squared_distance(points[row], asked[query])))
+                distance = np.sqrt(f64(squared_distance(points[row], asked[query])))
                 best.examined[query] += 1
                 if distance <= best.distances[query, 0]:
                     offer(rows, best, query, distance, 0.0, row)

@@ -1,0 +1,70 @@
+"""From the name of a measure and some of its parameters to the measure itself."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ValidationError
+
+from app.catalog.derived import CLASSIFIER
+from app.catalog.view import Snapshot
+from app.errors import Conflict, Invalid, quoted
+from app.measures.base import Measure
+from app.measures.dcs import Dcs
+from app.measures.elastic import Dtw, Euclidean
+from app.measures.learned import Learned
+from app.measures.registry import MEASURES
+
+MeasureName = Literal[(*MEASURES, "auto")]  # type: ignore[valid-type]
+
+_QUICK_CELLS = 1e9
+
+
+class Chosen(NamedTuple):
+    measure: Measure
+    tuned: bool
+    fixed: bool  # whether tuning can never change it
+
+
+_EUCLIDEAN = Chosen(Euclidean(), False, True)
+
+
+def tuned_params(snapshot: Snapshot, name: str) -> dict[str, Any]:
+    classifier = snapshot.artifacts.get(CLASSIFIER)
+    return classifier.info["measures"].get(name, {}).get("params", {}) if classifier else {}
+
+
+def _learned(snapshot: Snapshot) -> Learned:
+    if learned := snapshot.learned():
+        return learned
+    raise Conflict(
+        "not_tuned",
+        "The learned measure has not been fitted. It needs labelled series of two classes or more, and the tune job "
+        "that then starts by itself. Until it ends, use auto.",
+    )
+
+
+def choose(snapshot: Snapshot, name: str, params: dict[str, Any] | None) -> Chosen:
+    if name == Euclidean.name and not params:
+        return _EUCLIDEAN
+    shape, params = snapshot.corpus.shape, params or {}
+    if name == "auto":
+        if params:
+            raise Invalid("bad_params", "auto chooses its own params. To set them, name a measure.")
+        if classifier := snapshot.artifacts.get(CLASSIFIER):
+            return Chosen(choose(snapshot, classifier.info["measure"], None).measure, True, False)
+        warping = Dtw.default(shape)
+        return Chosen(
+            warping if warping.cells(shape) * snapshot.columns.count < _QUICK_CELLS else Euclidean(), False, False
+        )
+    kind, tuned = MEASURES[name], tuned_params(snapshot, name)
+    try:
+        measure = kind.model_validate(kind.default(shape).model_dump() | tuned | params)
+    except ValidationError as error:
+        fault, takes = error.errors()[0], ", ".join(kind.model_fields) or "none"
+        cause = "is not one of them" if fault["type"] == "extra_forbidden" else f"is wrong: {fault['msg']}"
+        raise Invalid("bad_params", f"The params of {name} are: {takes}. {quoted(fault['loc'][0])} {cause}.") from None
+    if kind is Learned:
+        return Chosen(_learned(snapshot), True, False)
+    if kind is Dcs:
+        snapshot.attach_dictionaries()
+    fixed = all(param in params for param in kind.tuned_params)
+    return Chosen(measure, bool(tuned) and not fixed, fixed)

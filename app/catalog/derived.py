@@ -1,0 +1,106 @@
+"""Data that workers derive from a collection: how each kind is stored, and how it is attached to a view.
+
+Each covers the log up to some version, and refers to series by their serial numbers. Later rows are searched beside it.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from app.catalog.table import Columns
+from app.index.index import Index
+from app.kernels.jit import Array
+from app.kernels.memory import aligned_copy
+from app.measures import dcs_search, space
+from app.measures.corpus import Corpus
+from app.measures.dcs_match import Rule
+from app.measures.learned import Learned
+from app.storage import arrow
+from app.storage.blobs import Blobs
+from app.storage.log import Artifact
+
+INDEX, DICTIONARIES, CLASSIFIER = "index", "dictionaries", "classifier"
+
+Arrays = dict[str, Array]
+
+
+def index_arrays(columns: Columns, index: Index, summaries: Array) -> Arrays:
+    """`summaries` are in the order of the index's positions. They spare a later build from embedding again."""
+    return index.arrays() | {"serials": columns.serials[index.layout.codes.rows], "summaries": summaries}
+
+
+def _attach_index(artifact: Artifact, stored: Arrays, columns: Columns, corpus: Corpus) -> Index:
+    return Index.of(
+        stored, columns.rows_of(stored["serials"]), int(np.searchsorted(columns.serials, artifact.tally.written))
+    )
+
+
+def dictionary_arrays(columns: Columns, corpus: Corpus, rule: Rule) -> Arrays:
+    return {"serials": columns.serials, "bits": dcs_search.stored_dictionaries(corpus, rule)[: len(corpus)]}
+
+
+def _attach_dictionaries(artifact: Artifact, stored: Arrays, columns: Columns, corpus: Corpus) -> Rule:
+    rule = Rule(**artifact.info["rule"])
+    derive = dcs_search.dictionary_builder(corpus.shape, rule)
+    corpus.pin(DICTIONARIES, rule, derive, columns.rows_of(stored["serials"]), stored["bits"])
+    return rule
+
+
+def classifier_arrays(columns: Columns, corpus: Corpus, learned: Learned | None) -> Arrays:
+    if learned is None:
+        return {"serials": columns.serials[:0]}
+    return learned.fitted.arrays() | {"serials": columns.serials, "points": learned.points(corpus)[: len(corpus)]}
+
+
+def _attach_classifier(artifact: Artifact, stored: Arrays, columns: Columns, corpus: Corpus) -> Learned | None:
+    if "points" not in stored:
+        return None
+    learned = Learned.of(space.space_of(lambda name: aligned_copy(stored[name])))
+    learned.pin(corpus, columns.rows_of(stored["serials"]), stored["points"])
+    return learned
+
+
+_ATTACH: dict[str, Callable[[Artifact, Arrays, Columns, Corpus], Any]] = {
+    INDEX: _attach_index,
+    DICTIONARIES: _attach_dictionaries,
+    CLASSIFIER: _attach_classifier,
+}
+
+
+def stored_arrays(blobs: Blobs, artifact: Artifact) -> Arrays:
+    return arrow.arrays_of_table(arrow.read(blobs.read(artifact.blob)))
+
+
+class Derived:
+    """An artifact, which is loaded when it is first needed."""
+
+    def __init__(self, blobs: Blobs, kind: str, artifact: Artifact, replaces: "Derived | None") -> None:
+        self.artifact = artifact
+        self.loaded = False
+        self._blobs, self._kind, self._lock = blobs, kind, threading.Lock()
+        self._value: Any = None
+        # What a job merely brought up to date is loaded in the background, while the older one goes on serving.
+        self._stand_in: Derived | None = None
+        if replaces and artifact.info.get("folded"):
+            self._stand_in = replaces if replaces.loaded else replaces._stand_in
+
+    @property
+    def at_hand(self) -> bool:
+        return self.loaded or self._stand_in is not None
+
+    def load(self, columns: Columns, corpus: Corpus) -> Any:
+        with self._lock:
+            if not self.loaded:
+                self._value = _ATTACH[self._kind](
+                    self.artifact, stored_arrays(self._blobs, self.artifact), columns, corpus
+                )
+                self.loaded, self._stand_in = True, None
+        return self._value
+
+    def get(self, columns: Columns, corpus: Corpus) -> Any:
+        if self.loaded:
+            return self._value
+        stand_in = self._stand_in
+        return stand_in._value if stand_in else self.load(columns, corpus)

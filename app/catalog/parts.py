@@ -1,0 +1,63 @@
+"""The parts of commits, as Arrow tables. Each has an `id` column, and its operation in its schema.
+
+upsert  label, metadata (a JSON object) and values; after compaction also serial
+patch   label and metadata, each with a flag that says whether it is to be set
+delete  nothing more
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from app.formats.batch import Batch
+from app.kernels.ids import Texts
+from app.kernels.jit import Array
+
+UPSERT, PATCH, DELETE = b"upsert", b"patch", b"delete"
+
+
+def strings(values: Any) -> pa.Array:
+    return pa.array(values, pa.large_string())
+
+
+def _part(operation: bytes, **columns: Any) -> pa.Table:
+    return pa.table(columns, metadata={b"operation": operation})
+
+
+def operation_of(part: pa.Table) -> bytes:
+    return part.schema.metadata[b"operation"]  # type: ignore[no-any-return]
+
+
+def upsert(batch: Batch, serials: Array | None = None) -> pa.Table:
+    nothing = pa.nulls(batch.values.size, pa.large_string())
+    return _part(
+        UPSERT,
+        id=batch.ids,
+        label=nothing if batch.labels is None else batch.labels,
+        metadata=nothing if batch.metadata is None else batch.metadata,
+        values=pa.LargeListArray.from_arrays(batch.values.offsets, batch.values.points),
+        **({} if serials is None else {"serial": serials}),
+    )
+
+
+def patch(ids: pa.Array, labels: pa.Array, sets_label: Any, metadata: pa.Array, sets_metadata: Any) -> pa.Table:
+    return _part(PATCH, id=ids, label=labels, sets_label=sets_label, metadata=metadata, sets_metadata=sets_metadata)
+
+
+def delete(ids: pa.Array) -> pa.Table:
+    return _part(DELETE, id=ids)
+
+
+def texts_of(array: pa.Array) -> Texts:
+    """A copy of a `large_string` array. A null is empty."""
+    _, offsets, data = array.buffers()
+    offsets = np.frombuffer(offsets or bytes(8), np.int64)[array.offset : array.offset + len(array) + 1]
+    return Texts(np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]].copy(), offsets - offsets[0])
+
+
+def array_of(texts: Texts) -> pa.Array:
+    """It shares the texts' memory."""
+    return pa.LargeStringArray.from_buffers(
+        len(texts.offsets) - 1, pa.py_buffer(texts.offsets), pa.py_buffer(texts.data)
+    )

@@ -1,0 +1,105 @@
+"""Collections and series, as they are shown."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+
+from app.catalog import parts
+from app.catalog.catalog import Catalog
+from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX
+from app.catalog.filters import Filter
+from app.catalog.view import Snapshot
+from app.catalog.writes import rows_named
+from app.errors import Invalid
+from app.kernels.rows import originals
+from app.storage import jobs, log
+
+_PAGE_POINTS = 1 << 22
+
+
+def job_shown(job: jobs.Job) -> dict[str, Any]:
+    fields = (
+        "id",
+        "kind",
+        "collection",
+        "state",
+        "progress",
+        "result",
+        "error",
+        "automatic",
+        "created_at",
+        "finished_at",
+    )
+    return {name: getattr(job, name) for name in fields}
+
+
+def _covered(snapshot: Snapshot, artifact: log.Artifact) -> int:
+    columns = snapshot.columns
+    return int(np.count_nonzero(columns.alive[: np.searchsorted(columns.serials, artifact.tally.written)]))
+
+
+def describe(catalog: Catalog, name: str) -> dict[str, Any]:
+    while True:  # until the jobs and the snapshot are of one moment, so that no finished job seems to have done nothing
+        snapshot = catalog.current(name)
+        with catalog.database.reading() as tx:
+            active, artifacts = jobs.active(tx, name), log.artifacts_of(tx, snapshot.record.id)
+        if artifacts == snapshot.artifacts:
+            break
+    columns = snapshot.columns
+    labels = {
+        columns.label_names[code]: int(columns.label_counts[code])
+        for code in np.flatnonzero(columns.label_counts)
+        if code
+    }
+    shown = {
+        "name": name,
+        "count": columns.count,
+        "labels": dict(sorted(labels.items())),
+        **snapshot.settings.model_dump(),
+        "index": {"summary": None, "covered": 0, "report": None},
+        "dictionaries": None,
+        "classifier": {"tuned": False, "measure": None, "params": None, "reason": None, "measures": {}},
+        "active_jobs": [job_shown(job) for job in active],
+    }
+    if index := artifacts.get(INDEX):
+        shown["index"] = {
+            "summary": index.info["summary"],
+            "covered": _covered(snapshot, index),
+            "report": index.info["report"],
+        }
+    if stored := artifacts.get(DICTIONARIES):
+        epsilon, match = stored.info["rule"]["epsilon"], "strict" if stored.info["rule"]["strict"] else "mean"
+        shown["dictionaries"] = {"epsilon": epsilon, "match": match, "covered": _covered(snapshot, stored)}
+    if classifier := artifacts.get(CLASSIFIER):
+        shown["classifier"] = {"tuned": True, **classifier.info}
+    return shown
+
+
+def _series(snapshot: Snapshot, row: int, span: slice = slice(None)) -> dict[str, Any]:
+    columns, channels = snapshot.columns, snapshot.corpus.shape.channels
+    values = originals(columns.places[row : row + 1], channels)[0].reshape(channels, -1)[:, span].copy()
+    return {
+        "id": columns.id_of(row),
+        "values": values[0] if channels == 1 else values,
+        "label": columns.label_of(row),
+        "metadata": orjson.Fragment(columns.metadata_of(row)),
+    }
+
+
+def get_series(snapshot: Snapshot, series_id: str, start: int | None, stop: int | None) -> dict[str, Any]:
+    if stop is not None and (start or 0) > stop:
+        raise Invalid("bad_slice", f"start, {start}, is past stop, {stop}.")
+    return _series(snapshot, int(rows_named(snapshot, parts.strings([series_id]))[0]), slice(start, stop))
+
+
+def list_series(snapshot: Snapshot, cursor: int, limit: int, spec: Filter | None) -> dict[str, Any]:
+    """In the order of writing. The cursor is a serial number, so it outlasts writes, compaction and restarts."""
+    columns, first = snapshot.columns, int(np.searchsorted(snapshot.columns.serials, cursor))
+    rows = first + np.flatnonzero(snapshot.matching(spec)[first:])[: limit + 1]
+    points = np.cumsum(np.abs(columns.places[rows, 1])) * snapshot.corpus.shape.channels
+    count = min(limit, int(np.searchsorted(points, _PAGE_POINTS)) + 1)
+    return {
+        "series": [_series(snapshot, row) for row in rows[:count].tolist()],
+        "next_cursor": str(columns.serials[rows[count]]) if len(rows) > count else None,
+    }

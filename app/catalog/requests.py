@@ -1,0 +1,104 @@
+"""Jobs that users ask for. What can be known to fail is refused here, before it is queued."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from app import limits
+from app.catalog import reads, writes
+from app.catalog.analysis import Clustering, Evaluation
+from app.catalog.catalog import Catalog, Change
+from app.catalog.settings import Strict
+from app.catalog.view import Snapshot
+from app.errors import Conflict, Invalid
+from app.kernels.jit import Array
+from app.storage import garbage, jobs, log, replies
+from app.storage.blobs import Blob
+from app.storage.replies import Once
+
+WIDEST = {"compact": 1 << 16, "paper": 1 << 12}  # points in a series that SEAnet can train on
+
+
+class Indexing(Strict):
+    summary: Literal["seanet", "pca", "paa"] = "seanet"
+    architecture: Literal["compact", "paper"] = "compact"
+    decoder: bool = Field(True, description="false is SEAnet-nD.")
+    sampling: Literal["seasam", "uniform"] = "seasam"
+    train_seconds: float | None = Field(None, gt=0, le=86400, description="By default, a number of steps.")
+
+
+class Tuning(Strict):
+    pass
+
+
+class Importing(BaseModel):
+    filename: str = Field(min_length=1, max_length=limits.TEXT, description="Its ending gives the format.")
+    on_conflict: Literal["error", "replace"] = Field("error", description="When an id is taken by a different series.")
+    id_prefix: str | None = Field(None, max_length=limits.TEXT, description="In place of the file's stem and a hyphen.")
+
+    model_config = {"extra": "forbid"}
+
+
+def _start(catalog: Catalog, seen: Snapshot, kind: str, request: BaseModel, once: Once | None) -> writes.Reply:
+    def enqueue(change: Change) -> writes.Reply:
+        record = change.snapshot.record
+        jobs.cancel(change.tx, collection=record.name, kind=kind, automatic=True)
+        return reads.job_shown(jobs.enqueue(change.tx, kind, record.name, record.id, request.model_dump()))
+
+    return writes.write_once(catalog, seen, once, enqueue)
+
+
+def check_indexable(snapshot: Snapshot) -> None:
+    if not snapshot.columns.count:
+        raise Conflict("empty_collection", "The collection has no series to index. Store some first.")
+
+
+def start_indexing(catalog: Catalog, name: str, request: Indexing, once: Once | None) -> writes.Reply:
+    seen = catalog.current(name)
+    check_indexable(seen)
+    if request.summary == "seanet" and seen.corpus.shape.width > (most := WIDEST[request.architecture]):
+        message = f"The {request.architecture} architecture takes series of up to {most} points. Use the pca summary."
+        raise Invalid("series_too_long", message)
+    return _start(catalog, seen, "index", request, once)
+
+
+def tunable_rows(snapshot: Snapshot) -> Array:
+    rows = np.flatnonzero(snapshot.columns.labelled)
+    if np.count_nonzero(snapshot.columns.label_counts[1:]) < 2:
+        raise Conflict("no_labels", "Tuning needs labelled series of two classes or more. Store or relabel some.")
+    if len(np.unique(snapshot.groups(rows))) < 2:
+        message = f"Tuning needs two groups or more, and all labelled series have one {snapshot.settings.group_by!r}."
+        raise Conflict("too_few_groups", message)
+    return rows
+
+
+def start_tuning(catalog: Catalog, name: str, request: Tuning, once: Once | None) -> writes.Reply:
+    tunable_rows(seen := catalog.current(name))
+    return _start(catalog, seen, "tune", request, once)
+
+
+def start_evaluation(catalog: Catalog, name: str, request: Evaluation, once: Once | None) -> writes.Reply:
+    request.resolve(
+        seen := catalog.current(name), catalog.current(request.test_collection) if request.test_collection else None
+    )
+    return _start(catalog, seen, "evaluate", request, once)
+
+
+def start_clustering(catalog: Catalog, name: str, request: Clustering, once: Once | None) -> writes.Reply:
+    request.resolve(seen := catalog.current(name))
+    return _start(catalog, seen, "cluster", request, once)
+
+
+def start_import(catalog: Catalog, name: str, request: Importing, upload: Any, once: Once | None) -> writes.Reply:
+    """`upload` is a spooled file. A missing collection is created by the job, so a failed import leaves none."""
+    blob: Blob = catalog.blobs.put(upload)
+    with catalog.database.writing() as tx:
+        record = log.find(tx, name, lock=True)
+        if reply := replies.recall(tx, name, once):
+            return reply
+        job = jobs.enqueue(
+            tx, "import", name, record.id if record else None, {"request": request.model_dump(), "file": blob}
+        )
+        garbage.hold_for(tx, blob["key"], job.id)
+        return replies.remember(tx, name, once, reads.job_shown(job))

@@ -1,0 +1,162 @@
+"""Queries and classification, on one snapshot."""
+
+import math
+import time
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from pydantic import Field
+
+from app import limits
+from app.catalog import parts
+from app.catalog.choice import Chosen, MeasureName, choose
+from app.catalog.derived import INDEX
+from app.catalog.filters import Filter
+from app.catalog.settings import Strict
+from app.catalog.validation import check_values
+from app.catalog.view import Snapshot
+from app.catalog.writes import rows_named
+from app.errors import Conflict, Invalid
+from app.formats.batch import Values
+from app.index.index import Index, plain_request
+from app.index.search import Plan
+from app.kernels.best import Best, nothing_yet
+from app.kernels.jit import Array
+from app.measures.base import Measure
+from app.measures.corpus import Queries, unseeded
+from app.measures.elastic import Euclidean
+
+_SEEDED_FROM = 8192  # rows; with fewer, a measure finds its own likely neighbours faster
+
+
+class Search(Strict):
+    k: int | None = Field(None, ge=1, le=limits.K, description="10 for a query, and 1 to classify.")
+    measure: MeasureName | None = Field(None, description="euclidean for a query, and auto to classify.")
+    params: dict[str, Any] | None = Field(None, description="Those left out are tuned, or else the defaults.")
+    filter: Filter | None = None
+    max_distance: float | None = Field(None, ge=0, description="Inclusive.")
+    recall: float | None = Field(None, gt=0, le=1, description="A target for Euclidean search. 1 is exact.")
+    budget: int | None = Field(None, ge=1, le=2**31, description="In place of recall: how many series to examine.")
+
+
+class Found(NamedTuple):
+    best: Best
+    exact: Array  # for each query
+    summary: str | None
+
+
+def is_plain(search: Search, classify: bool) -> bool:
+    """Whether the search is Euclidean and unfiltered, so that like searches cost about the same."""
+    return not search.filter and (search.measure == Euclidean.name or not (search.measure or classify))
+
+
+def check_work(measure: Measure, snapshot: Snapshot, pairs: float, most: float) -> None:
+    if (cells := measure.cells(snapshot.corpus.shape) * pairs) > most:
+        raise Invalid(
+            "too_much_work",
+            f"This would compare {pairs:.3g} pairs by {measure.name}: {cells:.2g} cells, of at most {most:.2g}. "
+            "Send fewer series at once, narrow the band, or add a filter.",
+        )
+
+
+def _by_index(
+    snapshot: Snapshot, index: Index, places: Array, allowed: Array, k: int, search: Search
+) -> tuple[Best, Array]:
+    rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed), None
+    if search.budget is not None and search.budget < snapshot.columns.count:
+        plan = Plan(0, max(search.budget, k), False)
+        request = request._replace(visits=index.leaves_by_summary(rows, places, plan.budget))
+    elif search.recall is not None and search.recall < 1:
+        plan = index.plan_for(k, search.recall)
+    within = math.inf if search.max_distance is None else search.max_distance
+    return index.nearest(rows, request, plan or index.exact_plan(k), k, within)
+
+
+def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array, k: int, search: Search) -> Found:
+    """`allowed` is a mask of rows, (1 or queries, rows)."""
+    corpus, is_euclidean = snapshot.corpus, isinstance(measure, Euclidean)
+    if not snapshot.columns.count:
+        return Found(nothing_yet(len(places), 1), np.ones(len(places), np.bool_), None)
+    k = min(k, snapshot.columns.count)
+    index = snapshot.index() if is_euclidean or (measure.takes_seeds and len(corpus) >= _SEEDED_FROM) else None
+    summary = snapshot.derived[INDEX].artifact.info["summary"] if index else None
+    if index and is_euclidean:
+        return Found(*_by_index(snapshot, index, places, allowed, k, search), summary)
+    queries = unseeded(places, allowed)
+    if index:
+        seeds = index.nearest(corpus.rows, plain_request(places, allowed), index.rough_plan(k + 16), k + 16)[0].rows
+        queries = Queries(places, allowed, seeds)
+    within = math.inf if search.max_distance is None else search.max_distance
+    return Found(measure.nearest(corpus, queries, k, within), np.ones(len(places), np.bool_), summary)
+
+
+def vote(labels: list[Any]) -> tuple[Any, Counter[Any]]:
+    """Labels come nearest first, and so a tie goes to the class with the nearest member."""
+    votes = Counter(labels)
+    return max(votes, key=votes.__getitem__, default=None), votes
+
+
+def labelled(snapshot: Snapshot, spec: Filter | None) -> Array:
+    columns = snapshot.columns
+    if not columns.labelled_count:
+        raise Conflict(
+            "no_labels", f"Collection {snapshot.record.name!r} has no labelled series. Store or relabel some."
+        )
+    return snapshot.matching(spec) & columns.labelled if spec else columns.labelled
+
+
+def _settle(snapshot: Snapshot, search: Search, classify: bool) -> Chosen:
+    chosen = choose(snapshot, search.measure or ("auto" if classify else Euclidean.name), search.params)
+    if search.recall is not None and search.budget is not None:
+        raise Invalid("recall_and_budget", "Give recall or budget, not both.")
+    if search.max_distance is not None and not chosen.fixed:
+        raise Invalid(
+            "max_distance_needs_params",
+            "max_distance needs a scale that tuning cannot change. Name euclidean, or dtw with radius, "
+            "adtw with penalty, msm with cost, or dcs with epsilon and delta.",
+        )
+    return chosen
+
+
+def answer(snapshot: Snapshot, search: Search, asked: Values | str, *, classify: bool) -> list[dict[str, Any]]:
+    """A reply for each query. A query that is an id is left out of its own answer."""
+    started, columns, k = time.perf_counter(), snapshot.columns, search.k or (1 if classify else 10)
+    allowed = labelled(snapshot, search.filter) if classify else snapshot.matching(search.filter)
+    measure, tuned, _ = _settle(snapshot, search, classify)
+    if isinstance(asked, str):
+        own = rows_named(snapshot, parts.strings([asked]))
+        places, allowed = columns.places[own], allowed.copy()
+        allowed[own] = False
+    else:
+        check_values(snapshot.settings, asked)
+        places = asked.places()
+    if len(places) > limits.BATCH or len(places) * min(k, columns.count) > limits.RESULTS:
+        message = f"A batch may have {limits.BATCH} queries and ask for {limits.RESULTS} neighbours. Split it."
+        raise Invalid("batch_too_large", message)
+    if not (isinstance(measure, Euclidean) and INDEX in snapshot.derived):
+        rows = int(np.count_nonzero(allowed)) if search.filter else columns.count
+        check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS)
+    best, exact, summary = nearest(snapshot, measure, places, allowed[None], k, search)
+    took, params, replies = round((time.perf_counter() - started) * 1e3 / len(places), 4), vars(measure), []
+    for rows, distances, examined, proved in zip(
+        best.rows.tolist(), best.distances.tolist(), best.examined.tolist(), exact.tolist(), strict=True
+    ):
+        neighbors = [
+            {
+                "id": columns.id_of(row),
+                "distance": distance,
+                "label": columns.label_of(row),
+                "metadata": orjson.Fragment(columns.metadata_of(row)),
+            }
+            for row, distance in zip(rows, distances, strict=True)
+            if row >= 0
+        ]
+        stats = {"exact": proved, "examined": examined, "summary": summary, "took_ms": took}
+        reply: dict[str, Any] = {"neighbors": neighbors, "measure": measure.name, "params": params, "stats": stats}
+        if classify:
+            label, votes = vote([neighbor["label"] for neighbor in neighbors])
+            reply = {"label": label, "votes": votes, **reply, "tuned": tuned}
+        replies.append(reply)
+    return replies

@@ -1,0 +1,182 @@
+"""A collection's series in memory, as the replay of its log. A row is never removed: it is marked as dead."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.catalog import parts
+from app.formats.batch import Batch, Values
+from app.kernels.ids import GrowingTexts, IdTable, Texts
+from app.kernels.jit import Array
+from app.kernels.memory import Growing
+from app.kernels.rows import originals, places_of
+
+
+class Table:
+    """One thread at a time replays into it. Readers use the `Columns` that it hands out, which never change."""
+
+    def __init__(self) -> None:
+        self._ids, self._ids_lock = IdTable(), threading.Lock()
+        self._earlier = Growing(np.int32)  # the row that had each row's id before it, or -1
+        self._places, self._serials, self._alive = Growing(np.int64, (2,)), Growing(np.int64), Growing(np.bool_)
+        self._labels, self._metadata = Growing(np.int32), Growing(np.int32)
+        self._label_names: list[str | None] = [None]
+        self._label_codes: dict[str | None, int] = {None: 0}
+        self._label_counts = np.zeros(1, np.int64)
+        self._documents = GrowingTexts()
+        self._documents.extend(parts.texts_of(parts.strings(["{}"])))
+        self._memory: list[Array] = []  # what `places` points into
+
+    def apply(self, part: pa.Table, channels: int, first_serial: int) -> int:
+        """Replay one part of a commit, and return the next serial number."""
+        operation, ids = parts.operation_of(part), parts.texts_of(part["id"].chunk(0))
+        if operation == parts.UPSERT:
+            self._upsert(part, ids, channels, first_serial)
+            return first_serial + len(part)
+        rows = self.find(ids, self._alive.array)
+        if operation == parts.DELETE:
+            self._bury(rows)
+            return first_serial
+        if (chosen := part["sets_label"].to_numpy()).any():
+            self._count(rows[chosen], -1)
+            self._labels.assign(rows[chosen], self._code_labels(part["label"].chunk(0))[chosen])
+            self._count(rows[chosen], 1)
+        if (chosen := part["sets_metadata"].to_numpy()).any():
+            self._metadata.assign(rows[chosen], self._code_metadata(part["metadata"].chunk(0))[chosen])
+        return first_serial
+
+    def _upsert(self, part: pa.Table, ids: Texts, channels: int, first_serial: int) -> None:
+        lists, first = part["values"].chunk(0), len(self._alive)
+        self._memory.append(values := lists.values.to_numpy())
+        self._places.extend(places_of(values, lists.offsets.to_numpy(), channels))
+        numbered = "serial" in part.column_names
+        self._serials.extend(part["serial"].to_numpy() if numbered else first_serial + np.arange(len(part)))
+        self._labels.extend(self._code_labels(part["label"].chunk(0)))
+        self._metadata.extend(self._code_metadata(part["metadata"].chunk(0)))
+        self._alive.extend(np.ones(len(part), np.bool_))
+        self._count(np.arange(first, first + len(part)), 1)
+        with self._ids_lock:
+            self._earlier.extend(earlier := self._ids.add(ids))
+        self._bury(earlier)
+
+    def _bury(self, rows: Array) -> None:
+        rows = rows[rows >= 0]
+        if len(rows := rows[self._alive.array[rows]]):
+            self._alive.assign(rows, False)
+            self._count(rows, -1)
+
+    def _count(self, rows: Array, sign: int) -> None:
+        counts = sign * np.bincount(self._labels.array[rows], minlength=len(self._label_names))
+        counts[: len(self._label_counts)] += self._label_counts
+        self._label_counts = counts
+
+    def _code_labels(self, labels: pa.Array) -> Array:
+        if labels.null_count == len(labels):
+            return np.zeros(len(labels), np.int32)
+        encoded = pc.dictionary_encode(labels, null_encoding="encode")
+        names = encoded.dictionary.to_pylist()
+        for name in names:
+            if self._label_codes.setdefault(name, len(self._label_names)) == len(self._label_names):
+                self._label_names.append(name)
+        return np.array([self._label_codes[name] for name in names], np.int32)[encoded.indices.to_numpy()]  # type: ignore[no-any-return]
+
+    def _code_metadata(self, documents: pa.Array) -> Array:
+        if documents.null_count == len(documents):
+            return np.zeros(len(documents), np.int32)
+        encoded, first = pc.dictionary_encode(documents), len(self._documents)
+        self._documents.extend(parts.texts_of(encoded.dictionary))
+        return encoded.indices.fill_null(-first).to_numpy() + first  # type: ignore[no-any-return]
+
+    def find(self, ids: Texts, alive: Array) -> Array:
+        """Each id's live row at the time when `alive` was handed out, or -1."""
+        with self._ids_lock:
+            rows, earlier = self._ids.find(ids), self._earlier.array
+        while (newer := rows >= len(alive)).any():
+            rows[newer] = earlier[rows[newer]]
+        return np.where((rows >= 0) & alive[rows], rows, -1) if len(alive) else rows
+
+    def columns(self) -> "Columns":
+        return Columns(
+            self,
+            self._ids.texts,
+            self._places.array,
+            self._serials.array,
+            self._alive.array,
+            self._labels.array,
+            self._label_names,
+            self._label_counts,
+            self._metadata.array,
+            self._documents.texts,
+        )
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The rows at one version. A series keeps its serial number through compaction; its row is only this table's."""
+
+    table: Table
+    ids: Texts
+    places: Array
+    serials: Array  # rising
+    alive: Array
+    labels: Array  # indices into `label_names`, where 0 is no label
+    label_names: list[str | None]
+    label_counts: Array  # of live rows
+    metadata: Array  # indices into `documents`, where 0 is the empty object
+    documents: Texts
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.label_counts.sum())
+
+    @cached_property
+    def labelled_count(self) -> int:
+        return self.count - int(self.label_counts[0])
+
+    @cached_property
+    def labelled(self) -> Array:
+        return self.alive if self.labelled_count == self.count else self.alive & (self.labels > 0)
+
+    def find(self, ids: pa.Array) -> Array:
+        return self.table.find(parts.texts_of(ids), self.alive)
+
+    def rows_of(self, serials: Array) -> Array:
+        """-1 where compaction has dropped the series."""
+        if not len(self.serials):
+            return np.full(len(serials), -1)
+        if self.serials[-1] == len(self.serials) - 1:
+            return np.where(serials < len(self.serials), serials, -1)
+        rows = np.minimum(np.searchsorted(self.serials, serials), len(self.serials) - 1)
+        return np.where(self.serials[rows] == serials, rows, -1)
+
+    def id_of(self, row: int) -> str:
+        return self.ids.at(row).decode()
+
+    def label_of(self, row: int) -> str | None:
+        return self.label_names[self.labels.item(row)]  # type: ignore[no-any-return]
+
+    def metadata_of(self, row: int) -> bytes:
+        code = self.metadata.item(row)
+        return self.documents.at(code) if code else b"{}"
+
+    def ids_of(self, rows: Array) -> pa.Array:
+        return parts.array_of(self.ids).take(rows)
+
+    def labels_of(self, rows: Array) -> pa.Array:
+        return parts.strings(self.label_names).take(self.labels[rows])
+
+    def documents_of(self, rows: Array) -> pa.Array:
+        return parts.array_of(self.documents).take(pa.array(self.metadata[rows], mask=self.metadata[rows] == 0))
+
+    def values_of(self, rows: Array, channels: int) -> Values:
+        """The originals, in float32 if all of them came so."""
+        points, offsets = originals(self.places[rows], channels)
+        points = points.astype(np.float32) if (self.places[rows, 1] < 0).all() else points
+        return Values(points, offsets, channels, lambda index: f"series {self.id_of(int(rows[index]))!r}")
+
+    def batch_of(self, rows: Array, channels: int) -> Batch:
+        return Batch(self.values_of(rows, channels), self.ids_of(rows), self.labels_of(rows), self.documents_of(rows))

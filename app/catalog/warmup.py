@@ -1,0 +1,43 @@
+"""Calls every kernel that a request can reach, so that none is compiled while a user waits."""
+
+import numpy as np
+
+from app.catalog import parts
+from app.catalog.settings import Settings
+from app.catalog.table import Table
+from app.catalog.validation import check_values
+from app.formats.batch import Batch, values_of_array
+from app.index.codebook import fit_codebook
+from app.index.index import Index, plain_request
+from app.index.summaries import Linear, summarise
+from app.kernels.best import merge
+from app.kernels.frame import fit_frame
+from app.kernels.rows import Rows, originals
+from app.measures import minirocket, space
+from app.measures.corpus import Corpus, unseeded
+from app.measures.learned import Learned
+from app.measures.registry import MEASURES
+
+
+def warm_up() -> None:
+    series, settings, table = np.random.default_rng(0).normal(size=(4, 16)), Settings(), Table()
+    for dtype in (np.float64, np.float32):
+        values = values_of_array(series.astype(dtype), str)
+        settings = check_values(settings, values)
+    table.apply(parts.upsert(Batch(values, parts.strings(list("abcd")))), 1, 0)
+    columns, shape = table.columns(), settings.shape()
+    rows, places, allowed = Rows(shape, columns.places, *columns.ids), columns.places, columns.alive[None]
+    columns.find(parts.strings(["a"]))
+    originals(places, 1)
+
+    frame = fit_frame(shape, places)
+    bank = minirocket.fit(shape, places, *frame, np.random.default_rng(0))
+    learned = Learned.of(space.Space(bank, bank.biases, np.zeros((1, len(bank.biases), 16), np.float32)))
+    for kind in MEASURES.values():
+        best = (learned if kind is Learned else kind.default(shape)).nearest(Corpus(rows), unseeded(places, allowed), 1)
+    merge(rows, best, best.fork())
+
+    book = fit_codebook(shape, frame, places)
+    pca = Linear(book.principal)
+    index = Index.build(rows, np.arange(4), book, pca, summarise(pca, shape, frame, places))
+    index.nearest(rows, plain_request(places, allowed), index.exact_plan(1), 1)

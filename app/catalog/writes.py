@@ -1,0 +1,172 @@
+"""Writes. Each is one commit, decided while its collection is locked, so its counts are true and it is atomic."""
+
+import json
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app import limits
+from app.catalog import parts, planner
+from app.catalog.catalog import Catalog, Change
+from app.catalog.filters import Filter
+from app.catalog.settings import Settings
+from app.catalog.table import Columns
+from app.catalog.validation import check_batch, check_distinct, check_values
+from app.catalog.view import Snapshot
+from app.errors import Invalid, NotFound, quoted
+from app.formats.batch import Batch, Namer
+from app.kernels.jit import Array
+from app.storage import arrow, log, replies
+from app.storage.blobs import Blob
+from app.storage.replies import Once
+
+_INLINE_BYTES = 1 << 20
+
+Reply = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A commit's content, ready for the log."""
+
+    payload: bytes | None
+    blobs: list[Blob]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What a commit does to a collection."""
+
+    ended: Array  # live rows that it deletes, replaces or relabels
+    labels: Counter[str | None]  # of the series that it writes or relabels
+    in_place: bool = False  # whether the values stay
+
+
+def document_of(metadata: dict[str, Any] | None, where: str) -> str | None:
+    try:
+        document = (
+            json.dumps(metadata, allow_nan=False, ensure_ascii=False, separators=(",", ":")) if metadata else None
+        )
+    except ValueError:
+        raise Invalid(
+            "bad_metadata", f"{where}: its metadata holds NaN or infinity. Use null or a finite number."
+        ) from None
+    if document and len(document.encode()) > limits.METADATA_BYTES:
+        raise Invalid("bad_metadata", f"{where}: its metadata is over {limits.METADATA_BYTES} bytes as JSON.")
+    return document
+
+
+def label_counts(labels: pa.Array | None, count: int) -> Counter[str | None]:
+    if labels is None:
+        return Counter({None: count})
+    return Counter({entry["values"]: entry["counts"] for entry in pc.value_counts(labels).to_pylist()})
+
+
+def census(columns: Columns, effect: Effect | None = None) -> planner.Census:
+    """The collection's, after the effect."""
+    counts, new = columns.label_counts, Counter[str | None]()
+    if effect:
+        counts, new = counts - np.bincount(columns.labels[effect.ended], minlength=len(counts)), effect.labels
+    classes = {columns.label_names[code] for code in np.flatnonzero(counts)[:3]} | set(new)
+    series = int(counts.sum()) + new.total()
+    return planner.Census(series, series - int(counts[0]) - new[None], len(classes - {None}))
+
+
+def commit(change: Change, staged: Staged, effect: Effect, settings: Settings | None = None) -> None:
+    snapshot, tally = change.snapshot, change.snapshot.record.tally
+    written, ended = (0, 0) if effect.in_place else (effect.labels.total(), len(effect.ended))
+    labelled = max(
+        int(np.count_nonzero(snapshot.columns.labels[effect.ended])), effect.labels.total() - effect.labels[None]
+    )
+    tally = replace(
+        tally,
+        written=tally.written + written,
+        changed=tally.changed + max(written, ended),
+        relabelled=tally.relabelled + labelled,
+        dead=tally.dead + ended,
+    )
+    record = replace(snapshot.record, tally=tally, settings=(settings or snapshot.settings).model_dump())
+    change.made = log.append(change.tx, record, staged.payload, staged.blobs)
+    planner.plan(change.tx, change.made[0], census(snapshot.columns, effect), snapshot.artifacts)
+
+
+def _stage(catalog: Catalog, part: pa.Table) -> Staged:
+    return Staged(arrow.to_bytes(part), []) if part.nbytes <= _INLINE_BYTES else Staged(None, [catalog.store(part)])
+
+
+def write_once(catalog: Catalog, seen: Snapshot, once: Once | None, write: Callable[[Change], Reply]) -> Reply:
+    with catalog.changing(seen) as change:
+        name = seen.record.name
+        return replies.recall(change.tx, name, once) or replies.remember(change.tx, name, once, write(change))
+
+
+def upsert(catalog: Catalog, name: str, batch: Batch, once: Once | None = None) -> Reply:
+    """Where the batch has a null id, the series gets a new one."""
+    seen = catalog.current(name)
+    given = [None] * batch.values.size if batch.ids is None else batch.ids.to_pylist()
+    ids = [given_id or uuid.uuid4().hex for given_id in given]
+    batch = replace(batch, ids=parts.strings(ids))
+    settings = check_batch(seen.settings, batch)
+    check_distinct(batch.ids, batch.values.name)
+    staged, labels = _stage(catalog, parts.upsert(batch)), label_counts(batch.labels, len(ids))
+
+    def write(change: Change) -> Reply:
+        now = change.snapshot
+        rows = now.columns.find(batch.ids)
+        effect = Effect(rows[rows >= 0], labels)
+        commit(
+            change,
+            staged,
+            effect,
+            settings if now.settings == seen.settings else check_values(now.settings, batch.values),
+        )
+        return {"created": len(ids) - len(effect.ended), "replaced": len(effect.ended), "ids": ids}
+
+    return write_once(catalog, seen, once, write)
+
+
+def rows_named(snapshot: Snapshot, ids: pa.Array) -> Array:
+    rows = snapshot.columns.find(ids)
+    if (rows < 0).any():
+        missing, name = ids[int(rows.argmin())].as_py(), snapshot.record.name
+        raise NotFound("series_not_found", f"There is no series {quoted(missing)} in collection {quoted(name)}.")
+    return rows
+
+
+def relabel(catalog: Catalog, name: str, patch: pa.Table, where: Namer, once: Once | None = None) -> Reply:
+    seen, ids, sets_label = catalog.current(name), patch["id"].chunk(0), patch["sets_label"].chunk(0)
+    check_distinct(ids, where)
+    staged = _stage(catalog, patch)
+
+    def write(change: Change) -> Reply:
+        rows = rows_named(change.snapshot, ids)
+        labels = pc.if_else(sets_label, patch["label"].chunk(0), change.snapshot.columns.labels_of(rows))
+        commit(change, staged, Effect(rows, label_counts(labels, len(rows)), in_place=True))
+        return {"updated": len(rows)}
+
+    return write_once(catalog, seen, once, write)
+
+
+def delete(
+    catalog: Catalog, name: str, ids: list[str] | None, spec: Filter | None, *, dry_run: bool, once: Once | None = None
+) -> Reply:
+    def doomed(snapshot: Snapshot) -> Array:
+        rows = np.flatnonzero(snapshot.matching(spec)) if ids is None else snapshot.columns.find(parts.strings(ids))
+        return np.unique(rows[rows >= 0])
+
+    def write(change: Change) -> Reply:
+        if len(rows := doomed(change.snapshot)):
+            # The ids depend on the locked state, and a blob cannot be staged under the lock, so they go inline.
+            part = parts.delete(change.snapshot.columns.ids_of(rows))
+            commit(change, Staged(arrow.to_bytes(part), []), Effect(rows, Counter()))
+        return {"deleted": len(rows)}
+
+    seen = catalog.current(name)
+    found = len(doomed(seen))
+    return {"deleted": found} if dry_run else write_once(catalog, seen, once, write)
