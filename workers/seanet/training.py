@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from workers.seanet.networks import ARCHITECTURES, Preserving
 _RECONSTRUCTION_WEIGHT = 0.25
 _COMPRESSION_WEIGHT = 0.25  # beside the neighbour term
 _CURVE_POINTS = 40
+_MOST_SECONDS = {"cpu": 120.0, "cuda": 1800.0}
 
 
 @dataclass(frozen=True)
@@ -102,13 +104,14 @@ def train(
     model = Losses(shape, torch.from_numpy(principal), recipe).to(device)
     series, near = torch.from_numpy(sample).to(device), torch.from_numpy(neighbors).to(device)
     optimiser: torch.optim.Optimizer
+    steps: float
     if model.with_neighbors:
         batch, peak, steps = 128, 3e-3, min(2400, 100 + len(sample) // 16)
         optimiser = torch.optim.AdamW(model.parameters(), fused=True)
     else:
         batch, peak, steps = 256 if device.type == "cuda" else 32, 1e-2, 100 * (1 + len(sample) // 256)
         optimiser = torch.optim.SGD(model.parameters(), momentum=0.9)
-    seconds = recipe.seconds or (None if model.with_neighbors or device.type == "cuda" else 300)
+    steps, seconds = (math.inf, recipe.seconds) if recipe.seconds else (steps, _MOST_SECONDS[device.type])
     started, step, done = time.monotonic(), 0, 0.0
     curve: list[dict[str, float]] = []
     while done < 1:
@@ -121,7 +124,7 @@ def train(
         model.weighted(losses).backward()
         optimiser.step()
         step += 1
-        done = (time.monotonic() - started) / seconds if seconds else step / steps
+        done = max((time.monotonic() - started) / seconds, step / steps)
         if done * _CURVE_POINTS > len(curve):
             curve.append({"step": step} | {name: round(loss.item(), 5) for name, loss in losses.items()})
         progress(min(done, 1))
