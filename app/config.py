@@ -6,6 +6,8 @@ import platformdirs
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+
 
 class Config(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="WAVEKIN_", env_ignore_empty=True, frozen=True)

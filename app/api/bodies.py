@@ -1,0 +1,102 @@
+"""Reading requests. Bodies go straight from bytes through pydantic's own JSON parser, in strict mode."""
+
+import hashlib
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Path, Request, Response
+from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope
+
+from app import limits
+from app.catalog.catalog import Catalog
+from app.catalog.settings import NAME_PATTERN
+from app.errors import TooLarge
+from app.storage.replies import Once
+
+SMALL_BYTES = 64 << 10  # a body that takes no longer to parse than to hand to a thread
+
+
+def check_size(size: int, most: int) -> None:
+    if size > most:
+        mend = "Split it, or send a file to /imports." if most == limits.BODY_BYTES else "Split the file."
+        raise TooLarge("body_too_large", f"The body is over the limit of {most >> 20} MiB. {mend}")
+
+
+def header(scope: Scope, name: bytes) -> bytes:
+    for key, value in scope["headers"]:
+        if key == name:
+            return value  # type: ignore[no-any-return]
+    return b""
+
+
+async def read_body(scope: Scope, receive: Receive) -> bytes:
+    check_size(int(header(scope, b"content-length") or 0), limits.BODY_BYTES)
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        check_size(size, limits.BODY_BYTES)
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+class _ParsedRequest(Request):
+    parsed: Any
+    content: bytes
+
+    async def body(self) -> bytes:
+        return self.content
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+class StrictRoute(APIRoute):
+    """A route whose body is JSON whatever its content type says, and `{}` if it is empty."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        if self.body_field is None:
+            return handle
+        model: Any = self.body_field.field_info.annotation
+
+        async def parse_and_handle(request: Request) -> Response:
+            headers = [(b"content-type", b"application/json"), *request.scope["headers"]]
+            ready = _ParsedRequest({**request.scope, "headers": headers}, request.receive)
+            ready.content = await read_body(request.scope, request.receive) or b"{}"
+            if len(ready.content) <= SMALL_BYTES:
+                ready.parsed = model.model_validate_json(ready.content)
+            else:
+                ready.parsed = await run_in_threadpool(model.model_validate_json, ready.content)
+            return await handle(ready)
+
+        return parse_and_handle
+
+
+def once_for(request: Request, key: str | None, body: bytes) -> Once | None:
+    if key is None:
+        return None
+    asked = hashlib.sha256(repr((request.method, request.scope["path"], request.scope["query_string"])).encode() + body)
+    return Once(hashlib.sha256(key.encode()).hexdigest(), asked.hexdigest())
+
+
+IdempotencyKey = Annotated[str | None, Header(min_length=1, description="A retry under this key gets the first reply.")]
+
+
+async def _once(request: Request, idempotency_key: IdempotencyKey = None) -> Once | None:
+    return once_for(request, idempotency_key, await request.body())
+
+
+async def _catalog(request: Request) -> Catalog:
+    return request.app.state.catalog  # type: ignore[no-any-return]
+
+
+Name = Annotated[str, Path(pattern=NAME_PATTERN)]
+TheCatalog = Annotated[Catalog, Depends(_catalog)]
+Idempotency = Annotated[Once | None, Depends(_once)]

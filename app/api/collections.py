@@ -1,0 +1,117 @@
+"""Routes for collections and their series."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Response
+
+from app import limits
+from app.api import replies, schemas
+from app.api.bodies import Idempotency, Name, StrictRoute, TheCatalog
+from app.api.errors import json_reply
+from app.catalog import analysis, parts, reads, writes
+from app.catalog.settings import Settings
+from app.errors import Invalid, NotFound
+from app.formats.batch import Batch, values_of_lists
+
+router = APIRouter(prefix="/v1/collections", route_class=StrictRoute, tags=["collections"])
+
+
+def _item(index: int) -> str:
+    return f"series[{index}]"
+
+
+def _columns(series: Sequence[schemas.NewSeries | schemas.Relabelling]) -> tuple[Any, Any, Any]:
+    documents = [writes.document_of(one.metadata, _item(index)) for index, one in enumerate(series)]
+    return (
+        parts.strings([one.id for one in series]),
+        parts.strings([one.label for one in series]),
+        parts.strings(documents),
+    )
+
+
+@router.get("", response_model=replies.Collections)
+def list_collections(catalog: TheCatalog) -> Response:
+    shown = []
+    for name in sorted(catalog.revisions()):
+        with suppress(NotFound):
+            shown.append(reads.describe(catalog, name))
+    return json_reply({"collections": shown})
+
+
+@router.put("/{name}", response_model=replies.Collection, responses={201: {"model": replies.Collection}})
+def create_collection(catalog: TheCatalog, name: Name, settings: Settings = Settings()) -> Response:
+    """201 if it is new, 200 if the given settings agree with its own, and 409 if they do not."""
+    created = catalog.create(name, settings)
+    return json_reply(reads.describe(catalog, name), 201 if created else 200)
+
+
+@router.get("/{name}", response_model=replies.Collection)
+def get_collection(catalog: TheCatalog, name: Name) -> Response:
+    return json_reply(reads.describe(catalog, name))
+
+
+@router.delete("/{name}", status_code=204)
+def delete_collection(catalog: TheCatalog, name: Name) -> None:
+    """Delete the collection, and cancel its jobs."""
+    catalog.drop(name)
+
+
+@router.post("/{name}/series", response_model=replies.Upserted)
+def upsert_series(catalog: TheCatalog, name: Name, body: schemas.Upsert, once: Idempotency) -> Response:
+    """Store series, all or none. One whose id is taken replaces that series whole."""
+    batch = Batch(values_of_lists([one.values for one in body.series], _item), *_columns(body.series))
+    return json_reply(writes.upsert(catalog, name, batch, once))
+
+
+@router.patch("/{name}/series", response_model=replies.Updated)
+def relabel_series(catalog: TheCatalog, name: Name, body: schemas.Patch, once: Idempotency) -> Response:
+    """Change labels and metadata, leaving the values alone."""
+    ids, labels, documents = _columns(body.series)
+    sets_label, sets_metadata = (
+        [field in one.model_fields_set for one in body.series] for field in ("label", "metadata")
+    )
+    return json_reply(
+        writes.relabel(catalog, name, parts.patch(ids, labels, sets_label, documents, sets_metadata), _item, once)
+    )
+
+
+@router.get("/{name}/series", response_model=replies.Page)
+def list_series(
+    catalog: TheCatalog,
+    name: Name,
+    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last page's next_cursor.")] = "",
+    limit: Annotated[int, Query(ge=1, le=limits.PAGE)] = 100,
+    filter: Annotated[str, Query(description="A filter, as JSON.")] = "",
+) -> Response:
+    """Series in the order in which they were written."""
+    try:
+        spec = orjson.loads(filter or "{}")
+    except orjson.JSONDecodeError as error:
+        raise Invalid("bad_filter", f"filter is not JSON: {error.msg}.") from None
+    return json_reply(reads.list_series(catalog.current(name), int(cursor or 0), limit, spec))
+
+
+@router.get("/{name}/series/{id:path}", response_model=replies.Series)
+def get_series(
+    catalog: TheCatalog,
+    name: Name,
+    id: str,
+    start: Annotated[int | None, Query(ge=0)] = None,
+    stop: Annotated[int | None, Query(ge=0)] = None,
+) -> Response:
+    """The series as it was sent, or its points from `start` to before `stop`."""
+    return json_reply(reads.get_series(catalog.current(name), id, start, stop))
+
+
+@router.post("/{name}/delete", response_model=replies.Deleted)
+def delete_series(catalog: TheCatalog, name: Name, body: schemas.Deletion, once: Idempotency) -> Response:
+    return json_reply(writes.delete(catalog, name, body.ids, body.filter, dry_run=body.dry_run, once=once))
+
+
+@router.post("/{name}/distances", response_model=replies.Matrix, tags=["search"])
+def distances(catalog: TheCatalog, name: Name, body: analysis.Distances) -> Response:
+    """Every pair of some stored series. The diagonal is the measure's own value, which for DCS is not 0."""
+    return json_reply(analysis.distances(catalog.current(name), body))

@@ -1,0 +1,106 @@
+"""Routes that start jobs, and that watch them."""
+
+import hashlib
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from app import limits
+from app.api import replies
+from app.api.bodies import Idempotency, IdempotencyKey, Name, StrictRoute, TheCatalog, check_size, once_for
+from app.api.errors import json_reply
+from app.catalog import analysis, reads, requests
+from app.catalog.settings import NAME_PATTERN
+from app.formats.registry import split_name
+from app.storage import jobs
+from app.storage.blobs import reaching_the_store
+
+router = APIRouter(prefix="/v1", route_class=StrictRoute, tags=["jobs"])
+
+_STARTS: dict[str, Any] = {"status_code": 202, "response_model": replies.Job}
+_FILE = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+def _accepted(job: dict[str, Any]) -> Response:
+    return json_reply(job, 202, {"Location": f"/v1/jobs/{job['id']}"})
+
+
+@router.post("/collections/{name}/imports", openapi_extra={"requestBody": _FILE}, **_STARTS)
+async def import_file(
+    catalog: TheCatalog,
+    name: Name,
+    options: Annotated[requests.Importing, Query()],
+    request: Request,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Import the file that is the body, all or nothing. A missing collection is created to fit it."""
+    split_name(options.filename)
+    check_size(int(request.headers.get("content-length", 0)), limits.UPLOAD_BYTES)
+    digest = hashlib.sha256()
+    with reaching_the_store(), catalog.blobs.spool() as file:
+        async for chunk in request.stream():
+            check_size(file.tell() + len(chunk), limits.UPLOAD_BYTES)
+            file.write(chunk)
+            if idempotency_key:
+                digest.update(chunk)
+        once = once_for(request, idempotency_key, digest.digest())
+        return _accepted(await run_in_threadpool(requests.start_import, catalog, name, options, file, once))
+
+
+@router.post("/collections/{name}/index", **_STARTS)
+def build_index(
+    catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Indexing = requests.Indexing()
+) -> Response:
+    """Train and build the index now. Later automatic builds keep these options."""
+    return _accepted(requests.start_indexing(catalog, name, body, once))
+
+
+@router.post("/collections/{name}/tune", **_STARTS)
+def tune(catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Tuning = requests.Tuning()) -> Response:
+    """Tune every measure, and choose the one for `auto`, now."""
+    return _accepted(requests.start_tuning(catalog, name, body, once))
+
+
+@router.post("/collections/{name}/evaluations", **_STARTS)
+def evaluate(
+    catalog: TheCatalog, name: Name, once: Idempotency, body: analysis.Evaluation = analysis.Evaluation()
+) -> Response:
+    """Accuracy, figures for each class, the confusion matrix and the worst mistakes."""
+    return _accepted(requests.start_evaluation(catalog, name, body, once))
+
+
+@router.post("/collections/{name}/clusterings", **_STARTS)
+def cluster(
+    catalog: TheCatalog, name: Name, once: Idempotency, body: analysis.Clustering = analysis.Clustering()
+) -> Response:
+    """A UPGMA linkage, and each series' cluster."""
+    return _accepted(requests.start_clustering(catalog, name, body, once))
+
+
+@router.get("/jobs", response_model=replies.Jobs)
+def list_jobs(
+    catalog: TheCatalog,
+    collection: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
+    state: jobs.State | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    """The newest jobs first."""
+    with catalog.database.reading() as tx:
+        return json_reply(
+            {"jobs": [reads.job_shown(job) for job in jobs.recent(tx, limit, collection=collection, state=state)]}
+        )
+
+
+@router.get("/jobs/{id}", response_model=replies.Job)
+def get_job(catalog: TheCatalog, id: str) -> Response:
+    with catalog.database.reading() as tx:
+        return json_reply(reads.job_shown(jobs.get(tx, id)))
+
+
+@router.post("/jobs/{id}/cancel", response_model=replies.Job)
+def cancel_job(catalog: TheCatalog, id: str) -> Response:
+    """A job that has ended stays as it is."""
+    with catalog.database.writing() as tx:
+        jobs.cancel(tx, id=jobs.get(tx, id).id)
+        return json_reply(reads.job_shown(jobs.get(tx, id)))

@@ -1,0 +1,126 @@
+"""Bodies of replies. They describe the API in its OpenAPI file; handlers write JSON directly, which is faster."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from app.catalog.settings import Settings
+from app.storage.jobs import State
+
+
+class Fault(BaseModel):
+    code: str
+    message: str
+
+
+class Error(BaseModel):
+    error: Fault
+
+
+class Job(BaseModel):
+    id: str
+    kind: Literal["import", "compact", "index", "tune", "dictionaries", "evaluate", "cluster"]
+    collection: str
+    state: State
+    progress: float
+    result: dict[str, Any] | None
+    error: Fault | None
+    automatic: bool
+    created_at: float
+    finished_at: float | None
+
+
+class Jobs(BaseModel):
+    jobs: list[Job]
+
+
+class IndexState(BaseModel):
+    summary: Literal["seanet", "pca", "paa"] | None
+    covered: int
+    report: dict[str, Any] | None
+
+
+class Collection(Settings):
+    name: str
+    count: int
+    labels: dict[str, int]
+    index: IndexState
+    dictionaries: dict[str, Any] | None
+    classifier: dict[str, Any]
+    active_jobs: list[Job]
+
+
+class Collections(BaseModel):
+    collections: list[Collection]
+
+
+class Upserted(BaseModel):
+    created: int
+    replaced: int
+    ids: list[str]
+
+
+class Updated(BaseModel):
+    updated: int
+
+
+class Deleted(BaseModel):
+    deleted: int
+
+
+class Series(BaseModel):
+    id: str
+    values: list[float | None] | list[list[float | None]]
+    label: str | None
+    metadata: dict[str, Any]
+
+
+class Page(BaseModel):
+    series: list[Series]
+    next_cursor: str | None
+
+
+class Neighbor(BaseModel):
+    id: str
+    distance: float
+    label: str | None
+    metadata: dict[str, Any]
+
+
+class Stats(BaseModel):
+    exact: bool
+    examined: int
+    summary: Literal["seanet", "pca", "paa"] | None
+    took_ms: float
+
+
+class Neighbors(BaseModel):
+    neighbors: list[Neighbor]
+    measure: str
+    params: dict[str, Any]
+    stats: Stats
+
+
+class Classification(Neighbors):
+    label: str | None
+    votes: dict[str, int]
+    tuned: bool
+
+
+class NeighborsBatch(BaseModel):
+    results: list[Neighbors]
+
+
+class ClassificationBatch(BaseModel):
+    results: list[Classification]
+
+
+class Matrix(BaseModel):
+    ids: list[str]
+    matrix: list[list[float]]
+    measure: str
+    params: dict[str, Any]
+
+
+class Health(BaseModel):
+    status: str

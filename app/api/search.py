@@ -1,0 +1,133 @@
+"""The search routes. They are plain ASGI, because FastAPI's own machinery takes longer than a search does."""
+
+import asyncio
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+import orjson
+from fastapi import APIRouter
+from starlette.types import Receive, Scope, Send
+
+from app.api import replies
+from app.api.bodies import SMALL_BYTES, Name, read_body
+from app.api.schemas import Query, QueryBatch
+from app.catalog import search
+from app.catalog.catalog import Catalog
+from app.catalog.search import Search
+from app.catalog.settings import NAME_PATTERN
+from app.catalog.view import Snapshot
+from app.errors import Invalid
+from app.formats import npy
+from app.formats.batch import Values, values_of_lists
+
+PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/(query|classify)(/batch)?")
+
+_QUICK_SECONDS = 5e-4
+_JSON = (b"content-type", b"application/json")
+
+
+class _Asked(NamedTuple):
+    search: Search
+    series: Values | str
+
+
+def _options(query_string: bytes) -> bytes:
+    """The fields of a search from a URL, as JSON. All but the measure's name are JSON there already."""
+    try:
+        pairs = parse_qsl(query_string.decode("latin-1"))
+        return orjson.dumps({name: value if name == "measure" else orjson.loads(value) for name, value in pairs})
+    except orjson.JSONDecodeError as error:
+        raise Invalid("bad_json", f"A parameter in the URL is not JSON: {error.msg}.") from None
+
+
+def _parse(body: bytes, query_string: bytes, batch: bool) -> _Asked:
+    if batch and body.startswith(b"\x93NUMPY"):
+        return _Asked(Search.model_validate_json(_options(query_string)), npy.read_queries(body))
+    if query_string:
+        raise Invalid("unknown_field", "With a JSON body, a search takes its fields there and none in the URL.")
+    if batch:
+        many = QueryBatch.model_validate_json(body)
+        return _Asked(many, values_of_lists(many.queries, "queries[{}]".format))
+    one = Query.model_validate_json(body)
+    if (one.id is None) == (one.values is None):
+        raise Invalid("invalid_request", "Give the query as either values or id.")
+    return _Asked(one, one.id or values_of_lists([one.values], lambda _: "The query"))
+
+
+class SearchRoutes:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._threads = ThreadPoolExecutor(16, thread_name_prefix="search")
+        self._took: dict[tuple[Any, ...], float] = {}  # a moving average of seconds, for each kind of plain query
+
+    def _reply(self, name: str, snapshot: Snapshot | None, asked: _Asked, classify: bool, batch: bool) -> bytes:
+        snapshot = snapshot or self._catalog.current(name)
+        results = search.answer(snapshot, asked.search, asked.series, classify=classify)
+        return orjson.dumps({"results": results} if batch else results[0])
+
+    def _timed(self, kind: tuple[Any, ...], *args: Any) -> bytes:
+        started = time.thread_time()
+        reply = self._reply(*args)
+        took = time.thread_time() - started
+        if len(self._took) > 4096:
+            self._took.clear()
+        self._took[kind] = 0.9 * self._took.get(kind, took) + 0.1 * took
+        return reply
+
+    async def _answer(self, name: str, body: bytes, query_string: bytes, classify: bool, batch: bool) -> bytes:
+        run = asyncio.get_running_loop().run_in_executor
+        if batch or len(body) > SMALL_BYTES:
+            asked = await run(self._threads, _parse, body, query_string, batch)
+            return await run(self._threads, self._reply, name, None, asked, classify, batch)
+        asked = _parse(body, query_string, False)
+        if not search.is_plain(options := asked.search, classify):
+            return await run(self._threads, self._reply, name, None, asked, classify, False)
+        # A hand-off would double the time of a quick query, so one runs right here if nothing in it can block.
+        kind = name, options.k, options.recall, options.budget
+        if self._catalog.database.embedded and self._took.get(kind, 1) < _QUICK_SECONDS:
+            snapshot = self._catalog.if_current(name)
+            if snapshot and snapshot.is_warm():
+                return self._timed(kind, name, snapshot, asked, classify, False)
+        return await run(self._threads, self._timed, kind, name, None, asked, classify, False)
+
+    async def __call__(self, route: re.Match[str], scope: Scope, receive: Receive, send: Send) -> None:
+        name, verb, batch = route.groups()
+        reply = await self._answer(
+            name, await read_body(scope, receive), scope["query_string"], verb == "classify", bool(batch)
+        )
+        await send(
+            {"type": "http.response.start", "status": 200, "headers": [_JSON, (b"content-length", b"%d" % len(reply))]}
+        )
+        await send({"type": "http.response.body", "body": reply})
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+
+def _describe(path: str, body: type[Search], reply: type[Any], summary: str) -> None:
+    """Put a route into the OpenAPI file. FastAPI sees a request for it only if the name is bad, and then refuses it."""
+
+    def refuse(name: Name, search: body) -> None:  # type: ignore[valid-type]
+        raise AssertionError("the gateway answers every well-formed path")
+
+    array = {"application/x-npy": {"schema": {"type": "string", "format": "binary"}}}
+    router.post(
+        f"/v1/collections/{{name}}/{path}",
+        response_model=reply,
+        summary=summary,
+        name=path.replace("/", "_"),
+        description="A .npy body has a query a row, and its other fields in the URL."
+        if body is QueryBatch
+        else summary,
+        openapi_extra={"requestBody": {"content": array}} if body is QueryBatch else None,
+    )(refuse)
+
+
+router = APIRouter(tags=["search"])
+_describe("query", Query, replies.Neighbors, "Find the nearest series")
+_describe("query/batch", QueryBatch, replies.NeighborsBatch, "Find the nearest series to each of many")
+_describe("classify", Query, replies.Classification, "Classify a series by its neighbours")
+_describe("classify/batch", QueryBatch, replies.ClassificationBatch, "Classify many series")
