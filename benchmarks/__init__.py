@@ -1,0 +1,1 @@
+"""Benchmarks, with peers measured in the same run. See docs/benchmarks.md."""

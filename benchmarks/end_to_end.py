@@ -1,0 +1,108 @@
+"""The main job through HTTP: import, train, restart and query; SEAnet against PCA and PAA; DCS against its oracle."""
+
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from app.catalog import derived
+from app.catalog.catalog import Catalog
+from app.config import Config
+from app.index import summaries
+from benchmarks import data
+from benchmarks.harness import as_json, table
+from benchmarks.timing import each, timed
+from tests import naive
+
+
+def brute_force(series, queries, k=10):
+    """The nearest rows and their distances. A float32 product shortlists, and float64 decides."""
+    rows, distances = [], []
+    for some in np.array_split(queries, 1 + len(queries) // 100):
+        for query, products in zip(some, some @ series.T, strict=True):
+            near = np.argpartition(products, -4 * k)[-4 * k :]
+            both = data.normalised(np.vstack([query, series[near]]).astype(float))
+            exact = np.linalg.norm(both[1:] - both[0], axis=1)
+            rows.append(near[exact.argsort()[:k]])
+            distances.append(np.sort(exact)[:k])
+    return np.array(rows), np.array(distances)
+
+
+def _million(bench):
+    stored, queries = bench.windows("ecg")
+    asked = np.load(queries)
+    with bench.scratch() as folder:
+        with bench.server(folder) as server:
+            importing = timed(lambda: server.import_file("ecg", stored))[0]
+            training, collection = timed(lambda: server.settle("ecg"))
+        with bench.server(folder) as server, server.poster("ecg/query") as post:
+            assert server.get("ecg") == collection, "the restart changed the collection"
+            server.settle("ecg")
+            each(post, [as_json(values=query) for query in asked] * 10)  # while the workers start
+            seconds, replies = each(lambda query: post(as_json(values=query)), asked)
+    found = np.array([[neighbor["distance"] for neighbor in reply["neighbors"]] for reply in replies])
+    equal = np.isclose(found, brute_force(np.load(stored), asked)[1], rtol=1e-6).all(axis=1)
+    flat = bench.peer("knn.flat", threads=2, stored=stored, queries=queries)
+    figures = {
+        "Import, s": importing,
+        f"From the import to a live {collection['index']['summary']} index, s": training,
+        "Restart until ready, s": server.started_in,
+        "Queries whose exact 10-NN equal brute force": f"{equal.sum()} of {len(equal)}",
+        "Exact 10-NN through HTTP, ms": seconds * 1e3,
+        "FAISS IndexFlatL2 in process, ms": flat * 1e3,
+        "Ratio": flat / seconds,
+    }
+    table("A million ecg windows", [{"": name, "Measured": value} for name, value in figures.items()])
+
+
+def _summaries(bench):
+    stored, queries = bench.windows("vibration", 200_000)
+    series, asked = np.load(stored), np.load(queries)
+    with bench.scratch() as folder:
+        with bench.server(folder) as server:
+            server.import_file("c", stored)
+            server.settle("c")
+        catalog = Catalog(Config(data_dir=Path(folder)))
+        with closing(catalog.database):
+            snapshot = catalog.current("c")
+            index = snapshot.derived[derived.INDEX].load(snapshot.columns, snapshot.corpus)
+    truth, recalls = brute_force(series, asked)[0], {}
+    pca = summaries.Linear(index.layout.book.principal)
+    for name, summary in {"PAA": summaries.paa(snapshot.corpus.shape), "PCA": pca, "SEAnet": index.summary}.items():
+        points = np.concatenate([summary(some) for some in np.array_split(series, 200)])
+        nearest = np.argpartition(np.square(points).sum(axis=1) - 2 * summary(asked) @ points.T, 100)[:, :100]
+        recalls[name] = (truth[:, :, None] == nearest[:, None]).any(axis=2).mean()
+    rows = [
+        {"Summary": name, "Recall": recall, "SEAnet's ratio": recalls["SEAnet"] / recall}
+        for name, recall in recalls.items()
+    ]
+    table("The true 10 among the 100 nearest summaries, in 200,000 vibration windows", rows)
+
+
+def as_ucr(series, labels):
+    return "".join(
+        "\t".join([label, *map(repr, row)]) + "\n" for label, row in zip(labels, series.tolist(), strict=True)
+    )
+
+
+def _dcs(bench):
+    rows = []
+    with bench.scratch() as folder, bench.server(folder) as server:
+        for name in ("GunPoint", "Trace", "ACSF1"):
+            train, labels, test, truth = data.labelled(bench.data, name)
+            assert server.upload(name, "s.tsv", as_ucr(train, labels))["state"] == "succeeded"
+            server.settle(name)
+            replies = server.post(f"{name}/classify/batch", queries=test.tolist(), measure="dcs")["results"]
+            stored, agreed = {f"s-{row}": values for row, values in enumerate(train)}, []
+            for query, reply in list(zip(test, replies, strict=True))[:: len(test) // 3][:3]:
+                [(key, score)] = naive.nearest(stored, query, 1, "dcs", **reply["params"])
+                agreed.append((reply["neighbors"][0]["distance"], reply["label"]) == (score, labels[int(key[2:])]))
+            accuracy = np.mean([reply["label"] for reply in replies] == truth)
+            rows.append({"Set": name, "Accuracy": accuracy, "Equal to the oracle": f"{sum(agreed)} of {len(agreed)}"})
+    table("Tuned DCS through HTTP", rows)
+
+
+def run(bench):
+    _million(bench)
+    _summaries(bench)
+    _dcs(bench)

@@ -1,0 +1,1 @@
+"""Peers. Each module runs in the peers' own environment, and imports nothing of Wavekin."""
