@@ -3,6 +3,8 @@
 BODY_BYTES = 256 << 20
 UPLOAD_BYTES = 64 << 30
 LENGTH = 1_000_000
+RECORDING = 100_000_000  # points in a series of a collection with `lengths: any`
+SHOWN_POINTS = 1 << 24  # values of one series in a reply
 CHANNELS = 256
 TEXT = 1024  # characters of an id or a label
 METADATA_BYTES = 64 << 10

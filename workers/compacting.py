@@ -27,10 +27,32 @@ def _suffix(commits: list[log.Commit]) -> list[log.Commit]:
     return commits[min(first, len(commits) - 1) :]
 
 
+def _points_from(snapshot: Snapshot, row: int, first: int) -> Iterator[pa.Table]:
+    rows, step = np.array([row]), max(1, _PART_POINTS // snapshot.channels)
+    for start in range(first, snapshot.columns.lengths(rows)[0], step):
+        yield parts.append(snapshot.columns.batch_of(rows, snapshot.channels, start, start + step), [start])
+
+
+def _appends_to_older_rows(snapshot: Snapshot, folded: list[pa.Table], first_row: int) -> Iterator[pa.Table]:
+    """The points that the folded parts added. Those before them stay where they are."""
+    firsts: dict[int, int] = {}
+    for part in folded:
+        if parts.operation_of(part) == parts.APPEND:
+            for row, at in zip(
+                snapshot.columns.find(part["id"].chunk(0)).tolist(), part["at"].to_pylist(), strict=True
+            ):
+                if 0 <= row < first_row:
+                    firsts.setdefault(row, at)
+    for row, first in firsts.items():
+        yield from _points_from(snapshot, row, first)
+
+
 def _changes_to_older_rows(
     blobs: Blobs, snapshot: Snapshot, commits: list[log.Commit], first_row: int
 ) -> Iterator[pa.Table]:
-    ids = [chunk for commit in commits for part in parts_of(blobs, commit) for chunk in part["id"].chunks]
+    folded = [part for commit in commits for part in parts_of(blobs, commit)]
+    yield from _appends_to_older_rows(snapshot, folded, first_row)
+    ids = [chunk for part in folded for chunk in part["id"].chunks]
     touched, columns = pc.unique(pa.chunked_array(ids, pa.large_string())), snapshot.columns
     rows = columns.find(touched)
     if (rows < 0).any():
@@ -41,11 +63,16 @@ def _changes_to_older_rows(
 
 
 def _live_rows(snapshot: Snapshot, first_row: int) -> Iterator[pa.Table]:
-    columns, channels = snapshot.columns, snapshot.corpus.shape.channels
+    columns, channels = snapshot.columns, snapshot.channels
     rows = first_row + np.flatnonzero(columns.alive[first_row:])
-    part_of = np.cumsum(np.abs(columns.places[rows, 1])) * channels // _PART_POINTS
-    for some in np.split(rows, np.flatnonzero(np.diff(part_of)) + 1) if len(rows) else ():
-        yield parts.upsert(columns.batch_of(some, channels), columns.serials[some])
+    sizes = columns.lengths(rows) * channels
+    long = (sizes > _PART_POINTS) & (snapshot.settings.lengths == "any")  # such a recording goes alone, in pieces
+    starts = np.flatnonzero((np.diff(np.cumsum(sizes) // _PART_POINTS, prepend=-1) > 0) | np.roll(long, 1))
+    for start, some in zip(starts, np.split(rows, starts[1:]), strict=False):
+        stop = _PART_POINTS // channels if long[start] else None
+        yield parts.upsert(columns.batch_of(some, channels, 0, stop), columns.serials[some])
+        if stop:
+            yield from _points_from(snapshot, int(some[0]), stop)
 
 
 def run(task: Task) -> None:

@@ -11,9 +11,10 @@ from app import limits
 from app.api import replies, schemas
 from app.api.bodies import Idempotency, Name, StrictRoute, TheCatalog
 from app.api.errors import json_reply
-from app.catalog import analysis, parts, reads, writes
+from app.catalog import analysis, appends, parts, reads, writes
 from app.catalog.settings import Settings
 from app.errors import Invalid, NotFound
+from app.formats import times
 from app.formats.batch import Batch, values_of_lists
 
 router = APIRouter(prefix="/v1/collections", route_class=StrictRoute, tags=["collections"])
@@ -30,6 +31,12 @@ def _columns(series: Sequence[schemas.NewSeries | schemas.Relabelling]) -> tuple
         parts.strings([one.label for one in series]),
         parts.strings(documents),
     )
+
+
+def _clock(series: schemas.NewSeries, where: str) -> times.Clock:
+    if series.start is not None and series.interval is not None:
+        return times.Pace(series.start, series.interval)
+    return None if series.timestamps is None else times.stamps_of_list(series.timestamps, where)
 
 
 @router.get("", response_model=replies.Collections)
@@ -62,8 +69,19 @@ def delete_collection(catalog: TheCatalog, name: Name) -> None:
 @router.post("/{name}/series", response_model=replies.Upserted)
 def upsert_series(catalog: TheCatalog, name: Name, body: schemas.Upsert, once: Idempotency) -> Response:
     """Store series, all or none. One whose id is taken replaces that series whole."""
-    batch = Batch(values_of_lists([one.values for one in body.series], _item), *_columns(body.series))
-    return json_reply(writes.upsert(catalog, name, batch, once))
+    values = values_of_lists([one.values for one in body.series], _item)
+    clocks = [_clock(one, _item(index)) for index, one in enumerate(body.series)]
+    return json_reply(writes.upsert(catalog, name, Batch(values, *_columns(body.series), times.times_of(clocks)), once))
+
+
+@router.post("/{name}/append", response_model=replies.Appended)
+def append(catalog: TheCatalog, name: Name, body: schemas.Append, once: Idempotency) -> Response:
+    """Grow a recording. 409 unless `at` is its present length, so no points are ever lost or doubled."""
+    where = "The append"
+    clock = None if body.timestamps is None else times.stamps_of_list(body.timestamps, where)
+    values = values_of_lists([body.values], lambda _: where)
+    batch = Batch(values, parts.strings([body.id]), times=times.times_of([clock]))
+    return json_reply(appends.append(catalog, name, batch, body.at, once))
 
 
 @router.patch("/{name}/series", response_model=replies.Updated)

@@ -31,7 +31,7 @@ def invalid(faults: Sequence[Any]) -> Invalid:
         first = max(rivals, key=lambda fault: (fault["loc"][branch + 1 : branch + 2], len(fault["loc"])))
     if first["type"] == "json_invalid":
         return Invalid("bad_json", f"The body is not JSON: {first['ctx']['error']}.")
-    steps = [step for step in first["loc"] if "list[" not in str(step)]
+    steps = [step for step in first["loc"] if "list[" not in str(step) and step != "constrained-int"]
     where = (
         "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in steps).removeprefix(".") or "body"
     )

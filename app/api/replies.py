@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from app.catalog.settings import Settings
+from app.formats.times import Time
 from app.storage.jobs import State
 
 
@@ -60,6 +61,11 @@ class Upserted(BaseModel):
     ids: list[str]
 
 
+class Appended(BaseModel):
+    id: str
+    length: int
+
+
 class Updated(BaseModel):
     updated: int
 
@@ -70,7 +76,11 @@ class Deleted(BaseModel):
 
 class Series(BaseModel):
     id: str
-    values: list[float | None] | list[list[float | None]]
+    values: list[float | None] | list[list[float | None]] | None = Field(description="Null if too many for a page.")
+    timestamps: list[Time] | None = None
+    start: Time | None = None
+    interval: Time | None = None
+    length: int = Field(description="Of the whole series, also in a slice.")
     label: str | None
     metadata: dict[str, Any]
 

@@ -16,11 +16,36 @@ SeriesValues = Annotated[
 ]
 
 
+Time = Annotated[
+    Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | Annotated[str, Field(max_length=64)],
+    Field(union_mode="left_to_right"),
+]
+Timestamps = Annotated[
+    list[Time], Field(fail_fast=True, description="One for each point, rising: numbers, or ISO 8601 text.")
+]
+
+
 class NewSeries(Strict):
     id: Text | None = Field(None, description="Without one, the series gets a new one.")
     values: SeriesValues
     label: Text | None = None
     metadata: dict[str, Any] | None = None
+    timestamps: Timestamps | None = None
+    start: Time | None = Field(None, description="In place of timestamps: a number, or an ISO 8601 date.")
+    interval: Time | None = Field(None, description="A number, of seconds after a date; or a duration such as PT15M.")
+
+    @model_validator(mode="after")
+    def _one_clock(self) -> Self:
+        if (self.start is None) != (self.interval is None) or (self.start is not None and self.timestamps is not None):
+            raise ValueError("give either timestamps, or both start and interval")
+        return self
+
+
+class Append(Strict):
+    id: Text
+    at: int = Field(ge=0, le=limits.RECORDING, description="The recording's present length.")
+    values: SeriesValues
+    timestamps: Timestamps | None = None
 
 
 class Upsert(Strict):

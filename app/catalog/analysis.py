@@ -37,6 +37,7 @@ class Clustering(Strict):
 
     def resolve(self, snapshot: Snapshot) -> tuple[Measure, Array]:
         """The measure and the rows, or the reason why this cannot be done."""
+        snapshot.check_comparable()
         measure, rows = (
             choose(snapshot, self.measure, self.params).measure,
             np.flatnonzero(snapshot.matching(self.filter)),

@@ -1,6 +1,7 @@
 """The parts of commits, as Arrow tables. Each has an `id` column, and its operation in its schema.
 
-upsert  label, metadata (a JSON object) and values; after compaction also serial
+upsert  label, metadata (a JSON object) and values; times if any series has them; after compaction also serial
+append  values, at (the length before them), and times as in an upsert
 patch   label and metadata, each with a flag that says whether it is to be set
 delete  nothing more
 """
@@ -14,7 +15,7 @@ from app.formats.batch import Batch
 from app.kernels.ids import Texts
 from app.kernels.jit import Array
 
-UPSERT, PATCH, DELETE = b"upsert", b"patch", b"delete"
+UPSERT, APPEND, PATCH, DELETE = b"upsert", b"append", b"patch", b"delete"
 
 
 def strings(values: Any) -> pa.Array:
@@ -29,6 +30,15 @@ def operation_of(part: pa.Table) -> bytes:
     return part.schema.metadata[b"operation"]  # type: ignore[no-any-return]
 
 
+def _points(batch: Batch) -> dict[str, pa.Array]:
+    values = pa.LargeListArray.from_arrays(batch.values.offsets, batch.values.points)
+    return {"values": values} if batch.times is None else {"values": values, "times": batch.times}
+
+
+def times_of(part: pa.Table) -> pa.Array | None:
+    return part["times"].chunk(0) if "times" in part.column_names else None
+
+
 def upsert(batch: Batch, serials: Array | None = None) -> pa.Table:
     nothing = pa.nulls(batch.values.size, pa.large_string())
     return _part(
@@ -36,9 +46,13 @@ def upsert(batch: Batch, serials: Array | None = None) -> pa.Table:
         id=batch.ids,
         label=nothing if batch.labels is None else batch.labels,
         metadata=nothing if batch.metadata is None else batch.metadata,
-        values=pa.LargeListArray.from_arrays(batch.values.offsets, batch.values.points),
+        **_points(batch),
         **({} if serials is None else {"serial": serials}),
     )
+
+
+def append(batch: Batch, starts: Any) -> pa.Table:
+    return _part(APPEND, id=batch.ids, at=pa.array(starts, pa.int64()), **_points(batch))
 
 
 def patch(ids: pa.Array, labels: pa.Array, sets_label: Any, metadata: pa.Array, sets_metadata: Any) -> pa.Table:

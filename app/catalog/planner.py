@@ -31,7 +31,7 @@ def due(record: Record, census: Census, artifacts: dict[str, Artifact]) -> list[
     index, dictionaries, classifier = (artifacts.get(kind) for kind in (INDEX, DICTIONARIES, CLASSIFIER))
     if tally.commits > MOST_COMMITS or mostly_dead(tally, census.series):
         kinds.append("compact")
-    if census.series == 0:
+    if census.series == 0 or record.settings["lengths"] == "any":
         return kinds
     if tally.changed - index.tally.changed >= max(1024, census.series / 100) if index else census.series >= INDEX_FROM:
         kinds.append("index")

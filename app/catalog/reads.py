@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import orjson
 
+from app import limits
 from app.catalog import parts
 from app.catalog.catalog import Catalog
 from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX
 from app.catalog.filters import Filter
+from app.catalog.recording import Piece
 from app.catalog.view import Snapshot
 from app.catalog.writes import rows_named
-from app.errors import Invalid
-from app.kernels.rows import originals
+from app.errors import Invalid, quoted
+from app.formats.times import Stamps
 from app.storage import jobs, log
 
 _PAGE_POINTS = 1 << 22
@@ -76,12 +78,24 @@ def describe(catalog: Catalog, name: str) -> dict[str, Any]:
     return shown
 
 
-def _series(snapshot: Snapshot, row: int, span: slice = slice(None)) -> dict[str, Any]:
-    columns, channels = snapshot.columns, snapshot.corpus.shape.channels
-    values = originals(columns.places[row : row + 1], channels)[0].reshape(channels, -1)[:, span].copy()
+def _points(piece: Piece) -> dict[str, Any]:
+    values = np.ascontiguousarray(piece.values, np.float64)
+    shown: dict[str, Any] = {"values": values[0] if len(values) == 1 else values}
+    if isinstance(piece.clock, Stamps):
+        return shown | {"timestamps": piece.clock.shown()}
+    return shown | piece.clock._asdict() if piece.clock else shown
+
+
+def _series(snapshot: Snapshot, row: int, start: int = 0, stop: int | None = None) -> dict[str, Any]:
+    """Its values are null if there are too many to show."""
+    columns = snapshot.columns
+    recording = columns.recording(row, snapshot.channels)
+    stop = recording.length if stop is None else min(stop, recording.length)
+    fits = (stop - start) * snapshot.channels <= limits.SHOWN_POINTS
     return {
         "id": columns.id_of(row),
-        "values": values[0] if channels == 1 else values,
+        **(_points(recording.cut(start, stop)) if fits else {"values": None}),
+        "length": recording.length,
         "label": columns.label_of(row),
         "metadata": orjson.Fragment(columns.metadata_of(row)),
     }
@@ -90,14 +104,18 @@ def _series(snapshot: Snapshot, row: int, span: slice = slice(None)) -> dict[str
 def get_series(snapshot: Snapshot, series_id: str, start: int | None, stop: int | None) -> dict[str, Any]:
     if stop is not None and (start or 0) > stop:
         raise Invalid("bad_slice", f"start, {start}, is past stop, {stop}.")
-    return _series(snapshot, int(rows_named(snapshot, parts.strings([series_id]))[0]), slice(start, stop))
+    shown = _series(snapshot, int(rows_named(snapshot, parts.strings([series_id]))[0]), start or 0, stop)
+    if shown["values"] is None:
+        message = f"{quoted(series_id)} has {shown['length']} points, and a reply holds {limits.SHOWN_POINTS} values."
+        raise Invalid("slice_too_long", f"{message} Ask for fewer with start and stop, or export it.")
+    return shown
 
 
 def list_series(snapshot: Snapshot, cursor: int, limit: int, spec: Filter | None) -> dict[str, Any]:
     """In the order of writing. The cursor is a serial number, so it outlasts writes, compaction and restarts."""
     columns, first = snapshot.columns, int(np.searchsorted(snapshot.columns.serials, cursor))
     rows = first + np.flatnonzero(snapshot.matching(spec)[first:])[: limit + 1]
-    points = np.cumsum(np.abs(columns.places[rows, 1])) * snapshot.corpus.shape.channels
+    points = np.cumsum(columns.lengths(rows)) * snapshot.channels
     count = min(limit, int(np.searchsorted(points, _PAGE_POINTS)) + 1)
     return {
         "series": [_series(snapshot, row) for row in rows[:count].tolist()],

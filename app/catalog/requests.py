@@ -50,6 +50,7 @@ def _start(catalog: Catalog, seen: Snapshot, kind: str, request: BaseModel, once
 
 
 def check_indexable(snapshot: Snapshot) -> None:
+    snapshot.check_comparable()
     if not snapshot.columns.count:
         raise Conflict("empty_collection", "The collection has no series to index. Store some first.")
 
@@ -64,6 +65,7 @@ def start_indexing(catalog: Catalog, name: str, request: Indexing, once: Once | 
 
 
 def tunable_rows(snapshot: Snapshot) -> Array:
+    snapshot.check_comparable()
     rows = np.flatnonzero(snapshot.columns.labelled)
     if np.count_nonzero(snapshot.columns.label_counts[1:]) < 2:
         raise Conflict("no_labels", "Tuning needs labelled series of two classes or more. Store or relabel some.")

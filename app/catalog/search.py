@@ -99,6 +99,7 @@ def vote(labels: list[Any]) -> tuple[Any, Counter[Any]]:
 
 
 def labelled(snapshot: Snapshot, spec: Filter | None) -> Array:
+    snapshot.check_comparable()
     columns = snapshot.columns
     if not columns.labelled_count:
         raise Conflict(

@@ -1,8 +1,8 @@
 """The settings of a collection."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app import limits
 from app.kernels.rows import Shape, shape_of
@@ -23,11 +23,17 @@ class Settings(Strict):
     length: int | None = Field(None, ge=1, le=limits.LENGTH, description="By default, that of the first series.")
     channels: int | None = Field(None, ge=1, le=limits.CHANNELS, description="By default, that of the first series.")
     normalize: Literal["zscore", "none"] = "zscore"
-    lengths: Literal["equal", "resample"] = "equal"
+    lengths: Literal["equal", "resample", "any"] = Field("equal", description="any is for recordings, which can grow.")
     missing: Literal["reject", "interpolate"] = "reject"
     channel_names: list[Text] | None = Field(None, min_length=1, max_length=limits.CHANNELS)
     group_by: Text | None = Field(None, description="A metadata key whose groups tuning and evaluation never split.")
     shards: Literal[1] = 1
+
+    @model_validator(mode="after")
+    def _recordings_have_no_length(self) -> Self:
+        if self.lengths == "any" and self.length is not None:
+            raise ValueError('with "lengths": "any", leave length out')
+        return self
 
     def shape(self) -> Shape:
         zscore, gaps = self.normalize == "zscore", self.missing == "interpolate"

@@ -1,19 +1,31 @@
 """A collection's series in memory, as the replay of its log. A row is never removed: it is marked as dead."""
 
+import bisect
 import threading
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.catalog import parts
+from app.catalog import parts, recording
+from app.catalog.recording import Piece, Recording
 from app.formats.batch import Batch, Values
+from app.formats.times import Stamps, clock_at, times_of, untimed
 from app.kernels.ids import GrowingTexts, IdTable, Texts
 from app.kernels.jit import Array
 from app.kernels.memory import Growing
 from app.kernels.rows import originals, places_of
+
+
+class _Block(NamedTuple):
+    """The rows that one part added."""
+
+    first: int
+    values: Array  # what their `places` point into
+    times: pa.Array | None
 
 
 class Table:
@@ -29,7 +41,9 @@ class Table:
         self._label_counts = np.zeros(1, np.int64)
         self._documents = GrowingTexts()
         self._documents.extend(parts.texts_of(parts.strings(["{}"])))
-        self._memory: list[Array] = []  # what `places` points into
+        self._blocks: list[_Block] = []
+        self._timed = False
+        self._appended: dict[int, tuple[Piece, ...]] = {}  # by row; replaced, and never changed
 
     def apply(self, part: pa.Table, channels: int, first_serial: int) -> int:
         """Replay one part of a commit, and return the next serial number."""
@@ -41,6 +55,9 @@ class Table:
         if operation == parts.DELETE:
             self._bury(rows)
             return first_serial
+        if operation == parts.APPEND:
+            self._append(part, rows, channels)
+            return first_serial
         if (chosen := part["sets_label"].to_numpy()).any():
             self._count(rows[chosen], -1)
             self._labels.assign(rows[chosen], self._code_labels(part["label"].chunk(0))[chosen])
@@ -51,7 +68,8 @@ class Table:
 
     def _upsert(self, part: pa.Table, ids: Texts, channels: int, first_serial: int) -> None:
         lists, first = part["values"].chunk(0), len(self._alive)
-        self._memory.append(values := lists.values.to_numpy())
+        self._blocks.append(_Block(first, values := lists.values.to_numpy(), times := parts.times_of(part)))
+        self._timed |= times is not None
         self._places.extend(places_of(values, lists.offsets.to_numpy(), channels))
         numbered = "serial" in part.column_names
         self._serials.extend(part["serial"].to_numpy() if numbered else first_serial + np.arange(len(part)))
@@ -62,6 +80,16 @@ class Table:
         with self._ids_lock:
             self._earlier.extend(earlier := self._ids.add(ids))
         self._bury(earlier)
+
+    def _append(self, part: pa.Table, rows: Array, channels: int) -> None:
+        lists, times, appended = part["values"].chunk(0), parts.times_of(part), self._appended.copy()
+        for index, row in enumerate(rows.tolist()):
+            clock = clock_at(times, index)
+            piece = Piece(
+                lists[index].values.to_numpy().reshape(channels, -1), clock if isinstance(clock, Stamps) else None
+            )
+            appended[row] = recording.extended(appended.get(row, ()), piece)
+        self._appended = appended
 
     def _bury(self, rows: Array) -> None:
         rows = rows[rows >= 0]
@@ -111,6 +139,9 @@ class Table:
             self._label_counts,
             self._metadata.array,
             self._documents.texts,
+            self._blocks,
+            self._timed,
+            self._appended,
         )
 
 
@@ -120,7 +151,7 @@ class Columns:
 
     table: Table
     ids: Texts
-    places: Array
+    places: Array  # of the points that were first written, without those appended
     serials: Array  # rising
     alive: Array
     labels: Array  # indices into `label_names`, where 0 is no label
@@ -128,6 +159,9 @@ class Columns:
     label_counts: Array  # of live rows
     metadata: Array  # indices into `documents`, where 0 is the empty object
     documents: Texts
+    blocks: list[_Block]  # it may go on past these rows
+    timed: bool  # whether any row has times
+    appended: dict[int, tuple[Piece, ...]]
 
     @cached_property
     def count(self) -> int:
@@ -172,11 +206,52 @@ class Columns:
     def documents_of(self, rows: Array) -> pa.Array:
         return parts.array_of(self.documents).take(pa.array(self.metadata[rows], mask=self.metadata[rows] == 0))
 
-    def values_of(self, rows: Array, channels: int) -> Values:
-        """The originals, in float32 if all of them came so."""
-        points, offsets = originals(self.places[rows], channels)
-        points = points.astype(np.float32) if (self.places[rows, 1] < 0).all() else points
-        return Values(points, offsets, channels, lambda index: f"series {self.id_of(int(rows[index]))!r}")
+    def grown(self, rows: Array) -> Array:
+        """Which of the rows have been appended to."""
+        return np.isin(rows, list(self.appended))
 
-    def batch_of(self, rows: Array, channels: int) -> Batch:
-        return Batch(self.values_of(rows, channels), self.ids_of(rows), self.labels_of(rows), self.documents_of(rows))
+    def lengths(self, rows: Array) -> Array:
+        lengths = np.abs(self.places[rows, 1])
+        for index in np.flatnonzero(self.grown(rows)):
+            lengths[index] += sum(piece.length for piece in self.appended[rows[index]])
+        return lengths  # type: ignore[no-any-return]
+
+    def _block_of(self, row: int) -> int:
+        return bisect.bisect_right(self.blocks, row, key=lambda block: block.first) - 1
+
+    def recording(self, row: int, channels: int) -> Recording:
+        """A row's points and times where they lie, without a copy."""
+        block, (address, length) = self.blocks[self._block_of(row)], self.places[row].tolist()
+        start = (address - block.values.ctypes.data) // block.values.itemsize
+        values = block.values[start : start + abs(length) * channels].reshape(channels, -1)
+        return Recording((Piece(values, clock_at(block.times, row - block.first)), *self.appended.get(row, ())))
+
+    def _times_of(self, rows: Array) -> pa.Array | None:
+        if not self.timed or not len(rows):
+            return None
+        blocks = self.blocks[self._block_of(int(rows.min())) : self._block_of(int(rows.max())) + 1]
+        owners = np.searchsorted([block.first for block in blocks], rows, "right") - 1
+        starts, runs = np.flatnonzero(np.diff(owners, prepend=-1)), []
+        for owner, some in zip(owners[starts], np.split(rows, starts[1:]), strict=True):
+            first, _, times = blocks[owner]
+            runs.append(untimed(len(some)) if times is None else times.take(some - first))
+        return pa.concat_arrays(runs)
+
+    def values_of(self, rows: Array, channels: int) -> Values:
+        return self.batch_of(rows, channels).values
+
+    def batch_of(self, rows: Array, channels: int, start: int = 0, stop: int | None = None) -> Batch:
+        """A copy of the rows, or of their points from `start` to before `stop`. It is float32 if all came so."""
+
+        def name(index: int) -> str:
+            return f"series {self.id_of(int(rows[index]))!r}"
+
+        if len(rows) and (start or stop is not None or self.grown(rows).any()):
+            recordings = (self.recording(row, channels) for row in rows.tolist())
+            pieces = [one.cut(start, one.length if stop is None else stop) for one in recordings]
+            values, times = recording.values_of(pieces, name), times_of([piece.clock for piece in pieces])
+        else:
+            points, offsets = originals(self.places[rows], channels)
+            points = points.astype(np.float32) if (self.places[rows, 1] < 0).all() else points
+            values, times = Values(points, offsets, channels, name), self._times_of(rows)
+        return Batch(values, self.ids_of(rows), self.labels_of(rows), self.documents_of(rows), times)

@@ -8,14 +8,16 @@ from app import limits
 from app.catalog.settings import Settings
 from app.errors import Invalid, quoted
 from app.formats.batch import Batch, Namer, Values
+from app.formats.times import Pace, clock_at
 from app.kernels.jit import Array, entry
 
 _SOUND, _EMPTY, _TOO_LONG, _LENGTH, _TOO_LARGE, _GAP, _ALL_GAPS = range(7)
+_NO_GAPS, _SOME_GAPS, _ANY_GAPS = range(3)
 
 
 @entry
 def _first_fault(
-    points: Array, offsets: Array, channels: int, length: int, gaps: bool, most: tuple[int, float]
+    points: Array, offsets: Array, channels: int, length: int, gaps: int, most: tuple[int, float]
 ) -> tuple[int, int]:
     for index in range(len(offsets) - 1):
         size = (offsets[index + 1] - offsets[index]) // channels
@@ -26,38 +28,44 @@ def _first_fault(
             for i in range(size):
                 large += abs(channel[i]) > most[1]
                 missing += channel[i] != channel[i]
-            if large or missing == size or (missing and not gaps):
+            if large or (missing == size and gaps != _ANY_GAPS) or (missing and gaps == _NO_GAPS):
                 return index, _TOO_LARGE if large else _ALL_GAPS if missing == size else _GAP
     return 0, _SOUND
 
 
-def check_values(settings: Settings, values: Values) -> Settings:
+def check_values(settings: Settings, values: Values, *, appended: bool = False) -> Settings:
     """The settings, with a length and channels from these series if they had none yet."""
-    name = values.name
+    name, recordings = values.name, settings.lengths == "any"
     if not 1 <= values.channels <= limits.CHANNELS:
         raise Invalid("bad_channels", f"{name(0)} has {values.channels} channels. It may have 1 to {limits.CHANNELS}.")
-    if not settings.length or not settings.channels:
-        length = settings.length or int(values.offsets[1]) // values.channels
-        settings = settings.model_copy(update={"length": length, "channels": settings.channels or values.channels})
+    if not (settings.length or recordings) or not settings.channels:
+        first = None if recordings else settings.length or int(values.offsets[1]) // values.channels
+        settings = settings.model_copy(update={"length": first, "channels": settings.channels or values.channels})
     if values.channels != settings.channels:
         raise Invalid(
             "channels_mismatch",
             f"{name(0)} has {values.channels} channels, but the collection has {settings.channels}.",
         )
-    length, gaps = (settings.length or 0) * (settings.lengths == "equal"), settings.missing == "interpolate"
-    index, fault = _first_fault(
-        values.points, values.offsets, values.channels, length, gaps, (limits.LENGTH, limits.MAGNITUDE)
+    length, most = (
+        (settings.length or 0) * (settings.lengths == "equal"),
+        limits.RECORDING if recordings else limits.LENGTH,
     )
+    gaps = _ANY_GAPS if appended else _SOME_GAPS if recordings or settings.missing == "interpolate" else _NO_GAPS
+    index, fault = _first_fault(values.points, values.offsets, values.channels, length, gaps, (most, limits.MAGNITUDE))
     if fault == _SOUND:
         return settings
     size = (values.offsets[index + 1] - values.offsets[index]) // values.channels
     code, cause = {
         _EMPTY: ("empty_series", "has no values"),
-        _TOO_LONG: ("series_too_long", f"has {size} points, and the limit is {limits.LENGTH}"),
+        _TOO_LONG: (
+            "series_too_long",
+            f"has {size} points, and the limit is {most}"
+            + ("" if recordings else '. For recordings, create the collection with "lengths": "any"'),
+        ),
         _LENGTH: (
             "length_mismatch",
             f"has {size} points, but the collection's series have {length}. "
-            'To mix lengths, create the collection with "lengths": "resample"',
+            'To mix lengths, create the collection with "lengths": "resample", or "any" for recordings',
         ),
         _TOO_LARGE: ("value_too_large", f"has a value that is infinite or beyond ±{limits.MAGNITUDE:g}. Rescale it"),
         _GAP: (
@@ -79,8 +87,36 @@ def check_distinct(ids: pa.Array, name: Namer) -> None:
         raise Invalid("duplicate_id", message)
 
 
-def check_batch(settings: Settings, batch: Batch) -> Settings:
-    settings = check_values(settings, batch.values)
+def _check_times(times: pa.Array, values: Values) -> None:
+    lengths, stamps = np.diff(values.offsets) // values.channels, times.field("ticks")
+    counts = np.diff(stamps.offsets.to_numpy())
+    if len(wrong := np.flatnonzero(counts != lengths * (times.field("kind").to_numpy() > 0))):
+        index = int(wrong[0])
+        message = f"{values.name(index)} has {lengths[index]} points and {counts[index]} timestamps. Give one for each."
+        raise Invalid("bad_times", message)
+    ticks, ends = stamps.flatten().to_numpy(), np.cumsum(counts)
+    rising = np.ones(len(ticks), np.bool_)
+    np.greater(ticks[1:], ticks[:-1], out=rising[1:])
+    rising[(ends - counts)[counts > 0]] = True
+    if not (sound := rising & np.isfinite(ticks)).all():
+        index = int(np.searchsorted(ends, at := int(sound.argmin()), "right"))
+        raise Invalid(
+            "bad_times",
+            f"{values.name(index)}: timestamp {at - ends[index] + counts[index]} is not finite, or is not later than "
+            "the one before it. Sort the points by time, and give each time once.",
+        )
+    longest_first = np.argsort(-lengths, kind="stable")
+    paces = pc.dictionary_encode(times.field("pace").take(longest_first), null_encoding="encode")
+    for index in longest_first[np.unique(paces.indices.to_numpy(), return_index=True)[1]].tolist():
+        if isinstance(pace := clock_at(times, index), Pace):
+            pace.check(int(lengths[index]), values.name(index))
+
+
+def check_batch(settings: Settings, batch: Batch, *, appended: bool = False) -> Settings:
+    """Points that are `appended` may all be missing."""
+    settings = check_values(settings, batch.values, appended=appended)
+    if batch.times is not None:
+        _check_times(batch.times, batch.values)
     for what, texts in (("id", batch.ids), ("label", batch.labels)):
         if texts is not None and (index := pc.index(pc.greater(pc.utf8_length(texts), limits.TEXT), True).as_py()) >= 0:
             raise Invalid("text_too_long", f"{batch.values.name(index)}: its {what} has over {limits.TEXT} characters.")

@@ -13,6 +13,7 @@ from app.catalog import filters
 from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX, Derived
 from app.catalog.settings import Settings
 from app.catalog.table import Columns, Table
+from app.errors import Conflict
 from app.index.index import Index
 from app.kernels.jit import Array
 from app.kernels.rows import Rows
@@ -34,8 +35,21 @@ class Snapshot:
     caches: Caches
     fields: filters.Fields
 
+    @property
+    def channels(self) -> int:
+        return self.settings.channels or 1
+
+    def check_comparable(self) -> None:
+        if self.settings.lengths == "any":
+            raise Conflict(
+                "recordings_only",
+                f'Collection {self.record.name!r} has "lengths": "any", so its series are not compared whole. '
+                'Search inside them with /subsequences, or store them in a collection with "lengths": "resample".',
+            )
+
     @cached_property
     def corpus(self) -> Corpus:
+        self.check_comparable()
         return Corpus(Rows(self.settings.shape(), self.columns.places, *self.columns.ids), self.caches)
 
     @cached_property

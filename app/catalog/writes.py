@@ -47,6 +47,10 @@ class Effect:
     labels: Counter[str | None]  # of the series that it writes or relabels
     in_place: bool = False  # whether the values stay
 
+    @classmethod
+    def none(cls) -> "Effect":
+        return cls(np.empty(0, np.int64), Counter())
+
 
 def document_of(metadata: dict[str, Any] | None, where: str) -> str | None:
     try:
@@ -96,7 +100,7 @@ def commit(change: Change, staged: Staged, effect: Effect, settings: Settings | 
     planner.plan(change.tx, change.made[0], census(snapshot.columns, effect), snapshot.artifacts)
 
 
-def _stage(catalog: Catalog, part: pa.Table) -> Staged:
+def stage(catalog: Catalog, part: pa.Table) -> Staged:
     return Staged(arrow.to_bytes(part), []) if part.nbytes <= _INLINE_BYTES else Staged(None, [catalog.store(part)])
 
 
@@ -114,7 +118,7 @@ def upsert(catalog: Catalog, name: str, batch: Batch, once: Once | None = None) 
     batch = replace(batch, ids=parts.strings(ids))
     settings = check_batch(seen.settings, batch)
     check_distinct(batch.ids, batch.values.name)
-    staged, labels = _stage(catalog, parts.upsert(batch)), label_counts(batch.labels, len(ids))
+    staged, labels = stage(catalog, parts.upsert(batch)), label_counts(batch.labels, len(ids))
 
     def write(change: Change) -> Reply:
         now = change.snapshot
@@ -142,7 +146,7 @@ def rows_named(snapshot: Snapshot, ids: pa.Array) -> Array:
 def relabel(catalog: Catalog, name: str, patch: pa.Table, where: Namer, once: Once | None = None) -> Reply:
     seen, ids, sets_label = catalog.current(name), patch["id"].chunk(0), patch["sets_label"].chunk(0)
     check_distinct(ids, where)
-    staged = _stage(catalog, patch)
+    staged = stage(catalog, patch)
 
     def write(change: Change) -> Reply:
         rows = rows_named(change.snapshot, ids)

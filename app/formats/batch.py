@@ -32,12 +32,13 @@ class Values(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """The other fields are `large_string` arrays with an entry for each series, or None if the source has none."""
+    """The other fields have an entry for each series, or are None if the source has none. Texts are `large_string`."""
 
     values: Values
     ids: pa.Array | None = None
     labels: pa.Array | None = None
     metadata: pa.Array | None = None  # JSON objects
+    times: pa.Array | None = None  # of type `times.TIMES`
 
 
 def values_of_array(array: Array, name: Namer) -> Values:
