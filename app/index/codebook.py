@@ -20,8 +20,8 @@ from app.kernels.rows import PAD, Shape, rows_in
 from app.kernels.simd import fma, load, splat, store, total
 
 LINE = 64  # a body is whole cache lines
-_MOST_DIMENSIONS = 256
-_HEAD_SHARE, _BODY_SHARE = 0.9, 0.99  # of the variance, which each code should hold if it can
+_LONGEST_HEAD, _MOST_DIMENSIONS = 96, 256
+_HEAD_SHARE, _BODY_SHARE = 0.9, 0.975  # of the variance, which each code should hold if it can
 
 
 class Codebook(NamedTuple):
@@ -71,7 +71,7 @@ def fit_codebook(shape: Shape, frame: Frame, places: Array) -> Codebook:
     def size_for(share: float, unit: int, most: int) -> int:
         return min(most, rounded_up(int(np.searchsorted(held, share * squares.sum())) + 2, unit))
 
-    head_size, size = size_for(_HEAD_SHARE, PAD, LINE), size_for(_BODY_SHARE, LINE, _MOST_DIMENSIONS)
+    head_size, size = size_for(_HEAD_SHARE, PAD, _LONGEST_HEAD), size_for(_BODY_SHARE, LINE, _MOST_DIMENSIONS)
     basis, extents = np.zeros((shape.width, size), np.float32), np.zeros(size, np.float32)
     kept = min(size - 1, axes.shape[1])
     basis[:, :kept], extents[:kept] = axes[:, :kept], np.abs(rotated[:, :kept]).max(axis=0)

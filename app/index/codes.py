@@ -13,6 +13,8 @@ from app.kernels.jit import Array
 from app.kernels.memory import Growing, aligned, aligned_copy, rounded_up
 from app.kernels.rows import Rows, Shape
 
+_CENTRE_SIZE = 32  # every query reads all the centres
+
 
 class Codes(NamedTuple):
     heads: Abreast
@@ -26,7 +28,7 @@ class Codes(NamedTuple):
 class Outlines(NamedTuple):
     """What is known of each leaf's heads without reading them."""
 
-    centres: Abreast
+    centres: Abreast  # in the first dimensions
     boxes: Array  # int8 (leaves / 16, head size, 2, 16): the least and the greatest value in each dimension
 
 
@@ -38,7 +40,7 @@ def code_leaves(shape: Shape, book: Codebook, places: Array, leaves: Leaves) -> 
     boxes[:count, :, 0] = np.minimum.reduceat(encoded.heads, starts)
     boxes[:count, :, 1] = np.maximum.reduceat(encoded.heads, starts)
     outlines = Outlines(
-        abreast.abreast(centres_of(encoded.heads, leaves.cuts))[0],
+        abreast.abreast(centres_of(encoded.heads[:, :_CENTRE_SIZE], leaves.cuts))[0],
         aligned_copy(boxes.reshape(-1, 16, book.head_size, 2).transpose(0, 2, 3, 1)),
     )
     cuts = np.stack([leaves.cuts, blocks], axis=1)

@@ -74,7 +74,10 @@ def _grouped(cell_of: Array, cells: int) -> tuple[Array, Array]:
 
 
 def near_neighbors(codes: Array, leaf_cuts: Array, count: int) -> Array:
-    """int32 (series, count): most of each series' nearest, itself included, best first; -1 for none."""
+    """For each series, most of its `count` nearest, and then some member of each cell nearby; -1 for none.
+
+    Without the latter, a tight cluster would have no edge that leaves it.
+    """
     short = np.ascontiguousarray(codes[:, :128])
     centres = centres_of(short, leaf_cuts)
     for _ in range(_REFINEMENTS):
@@ -86,6 +89,10 @@ def near_neighbors(codes: Array, leaf_cuts: Array, count: int) -> Array:
     sizes = np.diff(cuts)
     offered = members[np.arange(len(members)) - np.repeat(cuts[:-1], sizes) < 2048]
     cells = _cells(codes[offered], np.concatenate([[0], np.cumsum(np.minimum(sizes, 2048))]))
-    found = np.empty((len(codes), count), np.int32)
-    found[members] = np.append(offered, -1).astype(np.int32)[_nearest(cells, codes[members], probes[members], count)]
+    found = np.full((len(codes), count + _PROBES), -1, np.int32)
+    named = np.append(offered, -1).astype(np.int32)
+    found[members, :count] = named[_nearest(cells, codes[members], probes[members], count)]
+    for rank, cell in enumerate(probes.T):
+        picks = cuts[cell] + np.arange(len(codes)) % np.maximum(sizes[cell], 1)
+        found[:, count + rank] = members[np.minimum(picks, len(members) - 1)]
     return found

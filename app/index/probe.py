@@ -78,8 +78,8 @@ def sift_leaf(search: Search, codes: Codes, leaf: int, query: int, limit: int, h
             near &= near - 1
             hits[u64(count)] = query << 32 | hit
             count += 1
-            prefetch(codes.bodies, hit * size)
-            prefetch(codes.bodies, hit * size + LINE * (len(head) == LINE))
+            for offset in range(0, min(size, 2 * len(head)), LINE):
+                prefetch(codes.bodies, hit * size + offset)
         position += BLOCK
     return count
 

@@ -79,10 +79,11 @@ def _pool_leaf(search: Search, codes: Codes, leaf: int, query: int, first: int, 
 
 @kernel
 def _nearest_leaves(search: Search, layout: Layout, query: int, leaves: Array, lanes: Array) -> int:
-    centres, probes = layout.outlines.centres, search.probes
+    centres = layout.outlines.centres
+    head = search.probes.heads[query, : 4 * centres.codes.shape[1]]
     shortlist.clear(leaves)
     blocks = i64(0), len(centres.codes)
-    abreast.keep_nearest(centres, blocks, blocks[0], probes.heads[query], probes.biases[query], leaves, lanes)
+    abreast.keep_nearest(centres, blocks, blocks[0], head, abreast.bias_of(head), leaves, lanes)
     count = shortlist.sort(leaves)
     for i in range(count):
         leaves[i] = shortlist.position_of(leaves[i])
@@ -133,6 +134,9 @@ def _first_answer(
 ) -> bool:
     """Fill the query's heap with likely series. False if too few turned up."""
     codes, pool, examined, indexed = layout.codes, scratch.pool, 0, len(layout.codes.rows)
+    # To estimate a distance, what the codes leave out is best taken as unrelated, and not as alike as it can be.
+    body = search.probes.bodies[query]
+    rest, body[-1] = body[-1], 0
     shortlist.clear(pool)
     if plan.breadth:
         examined = _walk_from_leaves(search, layout, query, plan.breadth, scratch)
@@ -150,6 +154,7 @@ def _first_answer(
     for leaf in range(len(tail.leaves) - 1 if enough and not plan.exact else 0):
         examined += _pool_leaf(search, tail, leaf, query, indexed, len(tail.rows), scratch)
     search.best.examined[query] += examined
+    body[-1] = rest
     count = shortlist.sort(pool)
     for i in range(count):
         position = shortlist.position_of(pool[i])
@@ -213,7 +218,7 @@ def run(
     search = Search(rows, book, layout.float_error, request.allowed, request.barred, probes, best, np.empty(width))
     scratch = _Scratch(
         np.empty(min(leaves, 2 * plan.budget * leaves // len(codes.rows)) + _ENTRY_LEAVES, np.int64),
-        np.empty(k if plan.exact else k + 2 + k // 4, np.int64),
+        np.empty(k if plan.exact else k + 2 + k // 4 + plan.breadth // 4 + plan.budget // 1000, np.int64),
         np.empty(_ENTRIES, np.int64),
         np.empty(exact.HITS, np.int64),
         np.empty(abreast.BLOCK, np.int32),
