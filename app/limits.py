@@ -14,6 +14,7 @@ BATCH = 10_000  # queries in one request
 RESULTS = 1_000_000  # queries times k
 PAGE = 10_000
 FILTER_DEPTH = 16
+FILTER_CONDITIONS = 256
 MATRIX_IDS = 1_000
 CLUSTERED = 10_000
 CLASSES = 1_000  # that `learned` can fit

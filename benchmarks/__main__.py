@@ -9,6 +9,13 @@ from benchmarks.harness import ROOT, Bench
 
 SUITES = [
     "end_to_end",
+    "accuracy",
+    "classification",
+    "knn",
+    "serving",
+    "growth",
+    "live",
+    "tightness",
 ]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

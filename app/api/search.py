@@ -3,9 +3,9 @@
 import asyncio
 import re
 import time
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl
+from typing import Any, TypeVar
 
 import orjson
 from fastapi import APIRouter
@@ -13,48 +13,20 @@ from starlette.types import Receive, Scope, Send
 
 from app.api import replies
 from app.api.bodies import SMALL_BYTES, Name, read_body
+from app.api.queries import Asked, parse
 from app.api.schemas import Query, QueryBatch
 from app.catalog import search
 from app.catalog.catalog import Catalog
 from app.catalog.search import Search
 from app.catalog.settings import NAME_PATTERN
 from app.catalog.view import Snapshot
-from app.errors import Invalid
-from app.formats import npy
-from app.formats.batch import Values, values_of_lists
 
 PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/(query|classify)(/batch)?")
 
+T = TypeVar("T")
+
 _QUICK_SECONDS = 5e-4
 _JSON = (b"content-type", b"application/json")
-
-
-class _Asked(NamedTuple):
-    search: Search
-    series: Values | str
-
-
-def _options(query_string: bytes) -> bytes:
-    """The fields of a search from a URL, as JSON. All but the measure's name are JSON there already."""
-    try:
-        pairs = parse_qsl(query_string.decode("latin-1"))
-        return orjson.dumps({name: value if name == "measure" else orjson.loads(value) for name, value in pairs})
-    except orjson.JSONDecodeError as error:
-        raise Invalid("bad_json", f"A parameter in the URL is not JSON: {error.msg}.") from None
-
-
-def _parse(body: bytes, query_string: bytes, batch: bool) -> _Asked:
-    if batch and body.startswith(b"\x93NUMPY"):
-        return _Asked(Search.model_validate_json(_options(query_string)), npy.read_queries(body))
-    if query_string:
-        raise Invalid("unknown_field", "With a JSON body, a search takes its fields there and none in the URL.")
-    if batch:
-        many = QueryBatch.model_validate_json(body)
-        return _Asked(many, values_of_lists(many.queries, "queries[{}]".format))
-    one = Query.model_validate_json(body)
-    if (one.id is None) == (one.values is None):
-        raise Invalid("invalid_request", "Give the query as either values or id.")
-    return _Asked(one, one.id or values_of_lists([one.values], lambda _: "The query"))
 
 
 class SearchRoutes:
@@ -63,7 +35,7 @@ class SearchRoutes:
         self._threads = ThreadPoolExecutor(16, thread_name_prefix="search")
         self._took: dict[tuple[Any, ...], float] = {}  # a moving average of seconds, for each kind of plain query
 
-    def _reply(self, name: str, snapshot: Snapshot | None, asked: _Asked, classify: bool, batch: bool) -> bytes:
+    def _reply(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool, batch: bool) -> bytes:
         snapshot = snapshot or self._catalog.current(name)
         results = search.answer(snapshot, asked.search, asked.series, classify=classify)
         return orjson.dumps({"results": results} if batch else results[0])
@@ -77,21 +49,23 @@ class SearchRoutes:
         self._took[kind] = 0.9 * self._took.get(kind, took) + 0.1 * took
         return reply
 
+    def _in_thread(self, work: Callable[..., T], *args: Any) -> Awaitable[T]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
+
     async def _answer(self, name: str, body: bytes, query_string: bytes, classify: bool, batch: bool) -> bytes:
-        run = asyncio.get_running_loop().run_in_executor
         if batch or len(body) > SMALL_BYTES:
-            asked = await run(self._threads, _parse, body, query_string, batch)
-            return await run(self._threads, self._reply, name, None, asked, classify, batch)
-        asked = _parse(body, query_string, False)
+            asked = await self._in_thread(parse, body, query_string, batch)
+            return await self._in_thread(self._reply, name, None, asked, classify, batch)
+        asked = parse(body, query_string, False)
         if not search.is_plain(options := asked.search, classify):
-            return await run(self._threads, self._reply, name, None, asked, classify, False)
+            return await self._in_thread(self._reply, name, None, asked, classify, False)
         # A hand-off would double the time of a quick query, so one runs right here if nothing in it can block.
         kind = name, options.k, options.recall, options.budget
         if self._catalog.database.embedded and self._took.get(kind, 1) < _QUICK_SECONDS:
             snapshot = self._catalog.if_current(name)
             if snapshot and snapshot.is_warm():
                 return self._timed(kind, name, snapshot, asked, classify, False)
-        return await run(self._threads, self._timed, kind, name, None, asked, classify, False)
+        return await self._in_thread(self._timed, kind, name, None, asked, classify, False)
 
     async def __call__(self, route: re.Match[str], scope: Scope, receive: Receive, send: Send) -> None:
         name, verb, batch = route.groups()

@@ -3,123 +3,155 @@
 import functools
 import math
 import operator
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import orjson
 
 from app import limits
+from app.catalog.fields import MISSING, Field, Fields, Typed, typed
 from app.catalog.table import Columns
 from app.errors import Invalid, quoted
 from app.kernels.jit import Array
-from app.kernels.memory import Growing
 
 Filter = dict[str, Any]
 
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ["$eq", "$ne", "$in", "$nin", "$exists", *_ORDERS]
-_MISSING = ("missing", None)
-
-
-def _typed(value: Any) -> tuple[str, Any]:
-    """A value with its kind, so that 1 and 1.0 are equal, but not 1 and true."""
-    if isinstance(value, list | dict):
-        return "structure", orjson.dumps(value)
-    return {bool: "boolean", int: "number", float: "number", str: "text"}.get(type(value), "null"), value
-
-
-@dataclass(frozen=True)
-class Field:
-    codes: Array  # each row's index into `values`
-    values: list[tuple[str, Any]]  # the distinct ones; the first is `_MISSING`
-
-
-class Fields:
-    """The metadata keys that have been asked about. Each document is parsed once for each of them."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._keys: dict[str, tuple[Growing, dict[tuple[str, Any], int]]] = {}
-
-    def of(self, columns: Columns, key: str) -> Field:
-        with self._lock:
-            codes, known = self._keys.setdefault(key, (Growing(np.int32), {_MISSING: 0}))
-            if len(self._keys) > 64:
-                del self._keys[next(iter(self._keys))]
-            documents = (
-                orjson.loads(columns.documents.at(index))
-                for index in range(len(codes), len(columns.documents.offsets) - 1)
-            )
-            values = (_typed(document[key]) if key in document else _MISSING for document in documents)
-            codes.extend(np.fromiter((known.setdefault(value, len(known)) for value in values), np.int32))
-            return Field(codes.array[columns.metadata], list(known))
+_FEW = 8  # values that are faster to compare with one by one than to look up
 
 
 def _bad(cause: str) -> Invalid:
     return Invalid("bad_filter", f"filter: {cause}.")
 
 
-def _operand(key: str, name: str, value: Any) -> tuple[str, Any]:
-    if isinstance(value, list | dict) or (isinstance(value, float) and not math.isfinite(value)):
+def _operand(key: str, name: str, value: Any) -> Typed:
+    if isinstance(value, list | dict) or (isinstance(value, int | float) and not abs(value) < 1e308):
         raise _bad(f"{name} on {quoted(key)} takes a text, a finite number, true, false or null")
-    return _typed(value)
+    return typed(value)
+
+
+def _any_of(masks: Iterator[Array], count: int) -> Array:
+    first = next(masks, None)
+    return np.zeros(count, np.bool_) if first is None else functools.reduce(operator.ior, masks, first)
+
+
+def _with_codes(field: Field, codes: list[int]) -> Iterator[Array]:
+    """Masks whose union is the rows that have one of the codes."""
+    if field.codes is not None and len(codes) <= _FEW:
+        yield from (field.codes == code for code in codes)
+    elif field.codes is not None:
+        wanted = np.zeros(len(field.known) + 1, np.bool_)
+        wanted[codes] = True
+        yield wanted[field.codes]
+
+
+def _compared(numbers: Array, compare: Any, bound: float) -> Array:
+    """Exact, and in the column's own type where that holds the bound."""
+    with np.errstate(over="ignore"):
+        narrow = numbers.dtype.type(bound)
+    return compare(numbers, narrow if float(narrow) == bound else np.float64(bound))  # type: ignore[no-any-return]
+
+
+def _equal(field: Field, wanted: set[Typed]) -> Iterator[Array]:
+    yield from _with_codes(field, [field.known[value] for value in wanted if value in field.known])
+    numbers = [value for kind, value in wanted if kind == "number" and float(value) == value]
+    if field.numbers is not None and len(numbers) <= _FEW:
+        yield from (_compared(field.numbers, operator.eq, number) for number in numbers)
+    elif field.numbers is not None:
+        yield np.isin(field.numbers, np.array(numbers, np.float64))
+
+
+def _ordered(field: Field, compare: Any, kind: str, bound: Any) -> Iterator[Array]:
+    if kind in field.kinds:
+        entries = list(field.known.items())
+        yield from _with_codes(
+            field, [code for (held, value), code in entries if held == kind and compare(value, bound)]
+        )
+    if kind == "number" and field.numbers is not None:
+        yield _compared(field.numbers, compare, bound)
+
+
+def _present(field: Field) -> Iterator[Array]:
+    if field.codes is not None:
+        yield field.codes > 0
+    if field.numbers is not None:
+        yield ~np.isnan(field.numbers)
+
+
+def _holds(field: Field, alive: Array, kind: str) -> bool:
+    least = -math.inf if kind == "number" else ""
+    return any((mask & alive).any() for mask in _ordered(field, operator.ge, kind, least))
 
 
 def _check_kinds(key: str, field: Field, alive: Array, kinds: set[str], *, strictly: bool) -> None:
     """Equality is let off where the key holds both kinds, or nothing could be asked of it."""
     for kind, other in (("number", "text"), ("text", "number")):
-        if kind in kinds and any(held == other for held, _ in field.values):
-            held = {field.values[code][0] for code in np.flatnonzero(np.bincount(field.codes[alive]))}
-            if other in held and (strictly or kind not in held):
-                raise _bad(f"{quoted(key)} holds {other}, which cannot be compared with {kind}")
+        if kind in kinds and _holds(field, alive, other) and (strictly or not _holds(field, alive, kind)):
+            raise _bad(f"{quoted(key)} holds {other} values, which cannot be compared with a {kind}")
 
 
 def _condition(key: str, field: Field, alive: Array, name: str, value: Any) -> Array:
-    test: Callable[[tuple[str, Any]], bool]
+    count = len(alive)
     if name == "$exists":
         if not isinstance(value, bool):
             raise _bad(f"$exists on {quoted(key)} takes true or false")
-        return (field.codes > 0) == value  # type: ignore[no-any-return]
+        return _any_of(_present(field), count) == value  # type: ignore[no-any-return]
     if name in _ORDERS:
         kind, bound = _operand(key, name, value)
         if kind not in ("number", "text"):
             raise _bad(f"{name} on {quoted(key)} takes a number or a text")
         _check_kinds(key, field, alive, {kind}, strictly=True)
-        test = lambda held: held[0] == kind and _ORDERS[name](held[1], bound)  # noqa: E731
-    elif name in _OPERATORS:
-        if name in ("$in", "$nin") and not isinstance(value, list):
-            raise _bad(f"{name} on {quoted(key)} takes a list")
-        wanted = {_operand(key, name, one) for one in (value if name in ("$in", "$nin") else [value])}
-        _check_kinds(key, field, alive, {kind for kind, _ in wanted}, strictly=False)
-        test = lambda held: held != _MISSING and (held in wanted) == (name in ("$eq", "$in"))  # noqa: E731
-    else:
+        return _any_of(_ordered(field, _ORDERS[name], kind, bound), count)
+    if name not in _OPERATORS:
         raise _bad(f"{quoted(name)} is no operator. Use {', '.join(_OPERATORS)}")
-    return np.fromiter(map(test, field.values), np.bool_, len(field.values))[field.codes]
+    if name in ("$in", "$nin") and not isinstance(value, list):
+        raise _bad(f"{name} on {quoted(key)} takes a list")
+    wanted = {_operand(key, name, one) for one in (value if name in ("$in", "$nin") else [value])}
+    _check_kinds(key, field, alive, {kind for kind, _ in wanted}, strictly=False)
+    equal = _any_of(_equal(field, wanted), count)
+    return equal if name in ("$eq", "$in") else _any_of(_present(field), count) & ~equal
 
 
-def matching(columns: Columns, fields: Fields, spec: Any, depth: int = 0) -> Array:
-    """The live rows that pass."""
+def _labels(columns: Columns) -> Field:
+    known = {MISSING if name is None else typed(name): code for code, name in enumerate(list(columns.label_names))}
+    return Field(None, columns.labels, known, frozenset(["text"]))
+
+
+def _conditions(spec: Any, depth: int) -> int:
+    """Check a filter's structure, and count its conditions."""
     if not isinstance(spec, dict):
         raise _bad('a filter is an object, such as {"site": "a"}')
     if depth > limits.FILTER_DEPTH:
         raise _bad(f"it is nested more than {limits.FILTER_DEPTH} deep")
-    mask = columns.alive
+    count = 0
     for key, value in spec.items():
         if key in ("$and", "$or"):
-            if not isinstance(value, list) or not value:
-                raise _bad(f"{key} takes a list of filters")
-            branches = (matching(columns, fields, branch, depth + 1) for branch in value)
-            mask = mask & functools.reduce(operator.and_ if key == "$and" else operator.or_, branches)
-            continue
-        if key.startswith("$") or value == {}:
+            if not isinstance(value, list) or not value or {} in value:
+                raise _bad(f"{key} takes a list of filters, none of them empty")
+            count += sum(_conditions(branch, depth + 1) for branch in value)
+        elif key.startswith("$") or value == {}:
             raise _bad(f"{quoted(key)} is not $and, $or, or a key with a condition")
-        if key == "label":
-            field = Field(columns.labels, [_MISSING, *map(_typed, columns.label_names[1:])])
         else:
-            field = fields.of(columns, key)
-        for name, operand in (value if isinstance(value, dict) else {"$eq": value}).items():
-            mask = mask & _condition(key, field, columns.alive, name, operand)
-    return mask
+            count += len(value) if isinstance(value, dict) else 1
+    return count
+
+
+def _masks(columns: Columns, fields: Fields, spec: Filter) -> Iterator[Array]:
+    """New arrays, which a row must pass all of."""
+    for key, value in spec.items():
+        if key in ("$and", "$or"):
+            branches = (functools.reduce(operator.iand, _masks(columns, fields, branch)) for branch in value)
+            yield functools.reduce(operator.iand if key == "$and" else operator.ior, branches)
+        else:
+            field = _labels(columns) if key == "label" else fields.of(columns, key)
+            for name, operand in (value if isinstance(value, dict) else {"$eq": value}).items():
+                yield _condition(key, field, columns.alive, name, operand)
+
+
+def matching(columns: Columns, fields: Fields, spec: Any) -> Array:
+    """The live rows that pass a filter that is not empty."""
+    if _conditions(spec, 0) > limits.FILTER_CONDITIONS:
+        raise _bad(f"it has more than {limits.FILTER_CONDITIONS} conditions. Use $in for a list of values")
+    mask = functools.reduce(operator.iand, _masks(columns, fields, spec))
+    return mask if columns.count == len(mask) else np.logical_and(mask, columns.alive, out=mask)

@@ -15,6 +15,7 @@ from app.catalog.choice import Chosen, MeasureName, choose
 from app.catalog.derived import INDEX
 from app.catalog.filters import Filter
 from app.catalog.settings import Strict
+from app.catalog.table import Columns
 from app.catalog.validation import check_values
 from app.catalog.view import Snapshot
 from app.catalog.writes import rows_named
@@ -29,6 +30,7 @@ from app.measures.corpus import Queries, unseeded
 from app.measures.elastic import Euclidean
 
 _SEEDED_FROM = 8192  # rows; with fewer, a measure finds its own likely neighbours faster
+_NO_METADATA = orjson.Fragment(b"{}")
 
 
 class Search(Strict):
@@ -65,17 +67,19 @@ def _by_index(
     snapshot: Snapshot, index: Index, places: Array, allowed: Array, k: int, search: Search
 ) -> tuple[Best, Array]:
     rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed), None
+    within = math.inf if search.max_distance is None else search.max_distance
+    if not np.may_share_memory(allowed, snapshot.columns.alive) and (few := index.if_few(allowed[0])) is not None:
+        return index.nearest(rows, request._replace(only=few), Plan(0, 0, True), k, within)
     if search.budget is not None and search.budget < snapshot.columns.count:
         plan = Plan(0, max(search.budget, k), False)
         request = request._replace(visits=index.leaves_by_summary(rows, places, plan.budget))
     elif search.recall is not None and search.recall < 1:
         plan = index.plan_for(k, search.recall)
-    within = math.inf if search.max_distance is None else search.max_distance
     return index.nearest(rows, request, plan or index.exact_plan(k), k, within)
 
 
 def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array, k: int, search: Search) -> Found:
-    """`allowed` is a mask of rows, (1 or queries, rows)."""
+    """`allowed` is a mask of rows, shaped (1, rows)."""
     corpus, is_euclidean = snapshot.corpus, isinstance(measure, Euclidean)
     if not snapshot.columns.count:
         return Found(nothing_yet(len(places), 1), np.ones(len(places), np.bool_), None)
@@ -121,6 +125,23 @@ def _settle(snapshot: Snapshot, search: Search, classify: bool) -> Chosen:
     return chosen
 
 
+def _neighbors(columns: Columns, rows: list[int], distances: list[float]) -> list[dict[str, Any]]:
+    """Written for speed: this is a good share of a quick query."""
+    text, offsets, names = columns.ids.data.data, columns.ids.offsets.data, columns.label_names
+    labels = columns.labels.data if columns.labelled_count else None
+    documents = len(columns.documents.offsets) > 2
+    return [
+        {
+            "id": str(text[offsets[row] : offsets[row + 1]], "utf-8"),
+            "distance": distance,
+            "label": labels and names[labels[row]],
+            "metadata": orjson.Fragment(columns.metadata_of(row)) if documents else _NO_METADATA,
+        }
+        for row, distance in zip(rows, distances, strict=True)
+        if row >= 0
+    ]
+
+
 def answer(snapshot: Snapshot, search: Search, asked: Values | str, *, classify: bool) -> list[dict[str, Any]]:
     """A reply for each query. A query that is an id is left out of its own answer."""
     started, columns, k = time.perf_counter(), snapshot.columns, search.k or (1 if classify else 10)
@@ -144,16 +165,7 @@ def answer(snapshot: Snapshot, search: Search, asked: Values | str, *, classify:
     for rows, distances, examined, proved in zip(
         best.rows.tolist(), best.distances.tolist(), best.examined.tolist(), exact.tolist(), strict=True
     ):
-        neighbors = [
-            {
-                "id": columns.id_of(row),
-                "distance": distance,
-                "label": columns.label_of(row),
-                "metadata": orjson.Fragment(columns.metadata_of(row)),
-            }
-            for row, distance in zip(rows, distances, strict=True)
-            if row >= 0
-        ]
+        neighbors = _neighbors(columns, rows, distances)
         stats = {"exact": proved, "examined": examined, "summary": summary, "took_ms": took}
         reply: dict[str, Any] = {"neighbors": neighbors, "measure": measure.name, "params": params, "stats": stats}
         if classify:

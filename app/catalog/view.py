@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from app.catalog import filters
 from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX, Derived
+from app.catalog.fields import Fields
 from app.catalog.settings import Settings
 from app.catalog.table import Columns, Table
 from app.errors import Conflict
@@ -33,7 +34,7 @@ class Snapshot:
     columns: Columns
     derived: dict[str, Derived]
     caches: Caches
-    fields: filters.Fields
+    fields: Fields
 
     @property
     def channels(self) -> int:
@@ -58,6 +59,7 @@ class Snapshot:
 
     def warm(self) -> None:
         """Do now what the next search would have to."""
+        self.fields.catch_up(self.columns)
         for derived in self.derived.values():
             derived.load(self.columns, self.corpus)
         if index := self.index():
@@ -90,8 +92,7 @@ class Snapshot:
         """A number for each row's `group_by` group. A series without the key is a group by itself."""
         if self.settings.group_by is None:
             return rows
-        codes = self.fields.of(self.columns, self.settings.group_by).codes[rows]
-        return np.where(codes > 0, -codes, rows)
+        return self.fields.groups(self.columns, self.settings.group_by, rows)
 
 
 def parts_of(blobs: Blobs, commit: Commit) -> list[pa.Table]:
@@ -143,6 +144,6 @@ class View:
         except BaseException:
             self.snapshot = None  # its table is half way through a commit
             raise
-        caches, fields = (old.caches, old.fields) if old else (Caches(), filters.Fields())
+        caches, fields = (old.caches, old.fields) if old else (Caches(), Fields())
         self.snapshot = Snapshot(record, settings, table.columns(), derived, caches, fields)
         return self.snapshot

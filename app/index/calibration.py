@@ -58,8 +58,7 @@ class Rehearsal:
             near[~overlapping(series[0], series[1:])] = -1
         beside = members[np.clip(ranks[:, None] + np.arange(-reach, reach + 1), 0, len(members) - 1)]
         barred = np.concatenate([beside, suspects], axis=1)
-        positions = np.full(len(rows.places) + 1, -1)
-        positions[index.layout.codes.rows] = np.arange(len(members))
+        positions = np.append(index.layout.positions, -1).astype(np.int64)
         self._request = plain_request(rows.places[asked], live)._replace(barred=positions[barred])
         self.truth = self.distances(index, index.exact_plan(KS[-1]), KS[-1])[0]
 

@@ -66,3 +66,24 @@ def verify(search: Search, codes: Codes, bounds: Array, span: tuple[int, int], h
                     _settle(search, codes, hits[:count], limits)
                     count = 0
     _settle(search, codes, hits[:count], limits)
+
+
+@kernel
+def verify_rows(
+    search: Search, codes: Codes, tail: Codes, positions: Array, query: int, rows: Array, hits: Array, limits: Array
+) -> None:
+    """Go straight to the bodies of some rising rows: when a filter leaves few, that beats reading leaves."""
+    search.best.examined[query] += len(rows)
+    done = 0
+    while done < len(rows):
+        indexed = rows[done] < len(positions)
+        source, count = codes if indexed else tail, 0
+        while done < len(rows) and count < PENDING and (rows[done] < len(positions)) == indexed:
+            prefetch(positions, rows[min(done + PENDING, len(rows) - 1)])
+            position = i64(positions[rows[done]]) if indexed else rows[done] - len(positions)
+            if position >= 0:
+                prefetch(source.bodies, position * source.bodies.shape[1])
+                hits[count] = query << 32 | position
+                count += 1
+            done += 1
+        _settle(search, source, hits[:count], limits)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from app.kernels.memory import aligned_copy
 from app.kernels.rows import Rows
 
 _HEAVY = 8 << 20  # bytes of heads that are worth a second core
+_NO_ROWS = np.empty(0, np.int64)
+_FEW = 0.04
 _AT_ONCE = 256  # queries that share a pass over the leaves
 
 
@@ -40,7 +42,8 @@ class Index:
         codes, outlines = code_leaves(rows.shape, book, rows.places[members], leaves)
         codes = codes._replace(rows=members[codes.rows].astype(np.int32))
         centres = np.add.reduceat(summaries[leaves.order], leaves.cuts[:-1]) / np.diff(leaves.cuts)[:, None]
-        layout = Layout(book, float_error(rows.shape), codes, outlines, np.empty((len(members), 0), np.int32))
+        graph, positions = np.empty((len(members), 0), np.int32), _positions(codes.rows, len(rows.places))
+        layout = Layout(book, float_error(rows.shape), codes, outlines, graph, positions)
         return cls(layout, summary, centres.astype(np.float32), len(rows.places))
 
     def with_graph(self, graph: Array) -> Self:
@@ -56,7 +59,7 @@ class Index:
 
     def arrays(self) -> dict[str, Array]:
         """All but `codes.rows`, which mean something only in one view of a collection."""
-        book, error, codes, outlines, graph = self.layout
+        book, error, codes, outlines, graph, _ = self.layout
         numbers = [book.frame.scale, book.head_step, error, codes.head_error, codes.body_error]
         return {
             "numbers": np.array(numbers),
@@ -92,6 +95,7 @@ class Index:
             Codes(heads, held("bodies"), rows.astype(np.int32), held("leaves"), head_error, body_error),
             Outlines(Abreast(held("centre_heads"), held("centre_norms")), held("boxes")),
             held("graph"),
+            _positions(rows, covered),
         )
         curves = {int(name.split()[1]): held(name) for name in stored if name.startswith("curve ")}
         return cls(layout, summary_of(held("summary")), held("centres"), covered, curves)
@@ -138,33 +142,55 @@ class Index:
         self, rows: Rows, request: Request, plan: Plan, k: int, max_distance: float = np.inf
     ) -> tuple[Best, Array]:
         """Each query's ranked neighbours, and whether they are proved to be the nearest."""
-        count, tail, every = len(request.places), self.tail.covering(rows), (0, len(self.centres))
+        count, held, every = len(request.places), self._held(rows), (0, len(self.centres))
         best, proved = nothing_yet(count, k, max_distance), np.empty(count, np.bool_)
         if count > 1:
 
             def search_some(part: slice) -> None:
-                search.run(rows, self.layout, tail, request.part(part), plan, every, best.part(part), proved[part])
+                search.run(held, request.part(part), plan, every, best.part(part), proved[part])
 
             pool.spread(search_some, count, min(_AT_ONCE, -(-count // pool.threads())))
-        else:
-            if plan.exact and pool.threads() > 1:
-                plan = Plan(plan.breadth, plan.budget, True, _HEAVY // self.layout.book.head_size)
-            if not search.run(rows, self.layout, tail, request, plan, every, best, proved):
-                self._finish_on_all_cores(rows, tail, request, best)
-        rank(rows, best)
+            return best, proved
+        if plan.exact and pool.threads() > 1:
+            plan = Plan(plan.breadth, plan.budget, True, _HEAVY // self.layout.book.head_size)
+        if not search.run(held, request, plan, every, best, proved):
+            self._finish_on_all_cores(rows, request, best)
         return best, proved
 
-    def _finish_on_all_cores(self, rows: Rows, tail: Codes, request: Request, best: Best) -> None:
-        shares: list[Best] = []
+    def _held(self, rows: Rows) -> Any:
+        last_rows, held = self._last
+        if last_rows is not rows:
+            self._last[:] = rows, (held := search.hold(rows, self.layout, self.tail.covering(rows)))
+        return held
+
+    @cached_property
+    def _last(self) -> list[Any]:
+        return [None, None]
+
+    def _finish_on_all_cores(self, rows: Rows, request: Request, best: Best) -> None:
+        held, shares = self._held(rows), []
 
         def finish(span: slice) -> None:
             shares.append(share := best.fork())
-            plan, proved = Plan(0, 0, True), np.empty(1, np.bool_)
-            search.run(rows, self.layout, tail, request, plan, (span.start, span.stop), share, proved)
+            search.run(held, request, Plan(0, 0, True), (span.start, span.stop), share, np.empty(1, np.bool_))
 
         pool.spread(finish, len(self.centres), -(-len(self.centres) // (2 * pool.threads())))
         for share in shares:
             merge(rows, best, share)
+        rank(rows, best)
+
+    def if_few(self, allowed: Array) -> Array | None:
+        """The allowed rows, if they are so few that reading each one's body beats reading leaves."""
+        if np.count_nonzero(allowed) > _FEW * len(allowed):
+            return None
+        rows = np.flatnonzero(allowed)
+        return rows if len(rows) else np.zeros(1, np.int64)  # a row that is not allowed stands for none
+
+
+def _positions(rows: Array, covered: int) -> Array:
+    positions = np.full(covered + 1, -1, np.int32)
+    positions[rows] = np.arange(len(rows))
+    return positions[:-1]
 
 
 def codebook_of(stored: dict[str, Array]) -> Codebook:
@@ -191,9 +217,9 @@ def effort_for(curves: dict[int, Array], k: int, recall: float) -> int | None:
     if not logs:
         return None
     effort = math.exp(np.interp(math.log(k), list(logs), list(logs.values()))) * max(1, k / ks[-1])
-    return max(k, math.ceil(effort))
+    return max(k, math.ceil(effort - 1e-6))
 
 
 def plain_request(places: Array, allowed: Array) -> Request:
     nothing = np.empty((len(places), 0), np.int64)
-    return Request(places, allowed, nothing, nothing)
+    return Request(places, allowed, nothing, nothing, _NO_ROWS)

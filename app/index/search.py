@@ -2,9 +2,10 @@
 
 import math
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.typed import List
 
 from app.index import abreast, exact
 from app.index.codebook import Codebook
@@ -12,7 +13,7 @@ from app.index.codes import Codes, Outlines
 from app.index.probe import Probes, Search, body_distance, confirm, head_limit, is_allowed, make_probe, sift_leaf
 from app.index.walk import AT_ONCE, EXPANDED, GUARD, Walk, mark, walk
 from app.kernels import shortlist
-from app.kernels.best import Best
+from app.kernels.best import Best, rank
 from app.kernels.jit import Array, entry, i64, kernel
 from app.kernels.rows import Rows, prefetch_original
 from app.kernels.simd import prefetch
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
     codes: Codes
     outlines: Outlines
     graph: Array  # int32 (positions, degree); of degree 0 if there is none
+    positions: Array  # int32: of each row before the tail's
 
 
 class Plan(NamedTuple):
@@ -41,10 +43,11 @@ class Request(NamedTuple):
     allowed: Array
     visits: Array  # int64 (queries, any): leaves to read, in order; if there are none, the nearest by their centres
     barred: Array  # int64 (queries, any): positions to treat as absent, or -1; for an index with no tail
+    only: Array  # int64: if there are any, the rows to measure one by one, in place of a search
 
     def part(self, queries: slice) -> "Request":
         allowed = self.allowed if len(self.allowed) == 1 else self.allowed[queries]
-        return Request(self.places[queries], allowed, self.visits[queries], self.barred[queries])
+        return Request(self.places[queries], allowed, self.visits[queries], self.barred[queries], self.only)
 
 
 class _Scratch(NamedTuple):
@@ -91,8 +94,9 @@ def _nearest_leaves(search: Search, layout: Layout, query: int, leaves: Array, l
 
 
 @kernel
-def _walk_from_leaves(search: Search, layout: Layout, query: int, breadth: int, scratch: _Scratch) -> int:
+def _walk_from_leaves(search: Search, layout: Layout, query: int, plan: Plan, scratch: _Scratch) -> int:
     codes, probes, examined = layout.codes, search.probes, 0
+    breadth, wanted = plan.breadth, 0 if plan.exact else 0.85 * plan.breadth
     shortlist.clear(scratch.entries)
     for leaf in scratch.leaves[: _nearest_leaves(search, layout, query, scratch.leaves[:_ENTRY_LEAVES], scratch.lanes)]:
         blocks, head = (codes.leaves[leaf, 1], codes.leaves[leaf + 1, 1]), probes.heads[query]
@@ -122,7 +126,7 @@ def _walk_from_leaves(search: Search, layout: Layout, query: int, breadth: int, 
             if packed != shortlist.EMPTY and is_allowed(search, codes, query, position):
                 shortlist.keep(scratch.pool, packed & ~EXPANDED)
                 count += 1
-        if count >= max(0.85 * breadth, search.best.rows.shape[1]):
+        if count >= max(wanted, search.best.rows.shape[1]):
             return examined
     shortlist.clear(scratch.pool)
     return examined
@@ -139,7 +143,7 @@ def _first_answer(
     rest, body[-1] = body[-1], 0
     shortlist.clear(pool)
     if plan.breadth:
-        examined = _walk_from_leaves(search, layout, query, plan.breadth, scratch)
+        examined = _walk_from_leaves(search, layout, query, plan, scratch)
     else:
         leaves = request.visits[query]
         if len(leaves) == 0:
@@ -160,8 +164,10 @@ def _first_answer(
         position = shortlist.position_of(pool[i])
         pool[i] = codes.rows[position] if position < indexed else tail.rows[position - indexed]
         prefetch(search.rows.places, 2 * pool[i])
+        prefetch(search.rows.id_offsets, pool[i])
     for row in pool[:count]:
         prefetch_original(search.rows, row)
+        prefetch(search.rows.id_bytes, search.rows.id_offsets[row])
     for row in pool[:count]:
         confirm(search, query, row)
     return enough  # type: ignore[no-any-return]
@@ -192,20 +198,21 @@ def _prove(search: Search, layout: Layout, tail: Codes, plan: Plan, span: tuple[
 
 
 @entry
-def run(
-    rows: Rows,
-    layout: Layout,
-    tail: Codes,
-    request: Request,
-    plan: Plan,
-    span: tuple[int, int],
-    best: Best,
-    proved: Array,
-) -> bool:
+def hold(rows: Rows, layout: Layout, tail: Codes) -> Any:
+    """These as one object, because passing their two dozen arrays to a kernel takes as long as a walk does."""
+    held = List()
+    held.append((rows, layout, tail))
+    return held
+
+
+@entry
+def run(held: Any, request: Request, plan: Plan, span: tuple[int, int], best: Best, proved: Array) -> bool:
     """Search for a few queries, and say in `proved` whose answers are exact. False if the plan's patience ran out.
 
-    A plan with neither breadth nor budget takes up such a search again, for a span of the leaves.
+    A plan with neither breadth nor budget takes up such a search again, for a span of the leaves. Only a search of
+    them all ranks its answers.
     """
+    rows, layout, tail = held[0]
     book, codes, count, k = layout.book, layout.codes, len(request.places), best.rows.shape[1]
     width, leaves = len(book.mean), len(codes.leaves) - 1
     probes = Probes(
@@ -228,13 +235,20 @@ def run(
             np.empty(AT_ONCE * layout.graph.shape[1] + _ENTRIES + 1, np.int32),
         ),
     )
-    centred, any_to_prove = np.empty(width, np.float32), False
+    centred, limits, any_to_prove = np.empty(width, np.float32), np.empty(count, np.int64), False
     for query in range(count):
         make_probe(search, request.places, query, centred)
+        if len(request.only):
+            exact.verify_rows(search, codes, tail, layout.positions, query, request.only, scratch.hits, limits)
+            proved[query] = True
+            continue
         enough = plan.breadth + plan.budget > 0 and _first_answer(search, layout, tail, request, plan, query, scratch)
         proved[query] = plan.exact or not enough
         any_to_prove |= proved[query]
-    if not any_to_prove:
-        return True
-    bounds = np.empty((count, max(leaves + 16, len(tail.leaves))), np.float32)
-    return _prove(search, layout, tail, plan, span, _Proof(proved, bounds, scratch.hits, np.empty(count, np.int64)))
+    if any_to_prove:
+        bounds = np.empty((count, max(leaves + 16, len(tail.leaves))), np.float32)
+        if not _prove(search, layout, tail, plan, span, _Proof(proved, bounds, scratch.hits, limits)):
+            return False
+    if span[1] - span[0] == leaves:
+        rank(rows, best)
+    return True

@@ -43,10 +43,11 @@ class Rows(NamedTuple):
 
 def places_of(values: Array, offsets: Array, channels: int) -> Array:
     """`Rows.places` for series that lie in `values` between consecutive `offsets`."""
-    places = np.empty((len(offsets) - 1, 2), np.int64)
-    places[:, 0] = values.ctypes.data + offsets[:-1] * values.itemsize
-    places[:, 1] = (offsets[1:] - offsets[:-1]) // (channels if values.itemsize == 8 else -channels)
-    return places
+    address, sign = values.ctypes.data, 1 if values.itemsize == 8 else -1
+    if len(offsets) == 2:  # one query, for which each NumPy call counts
+        start, stop = offsets.tolist()
+        return np.array([(address + start * values.itemsize, sign * (stop - start) // channels)])
+    return np.stack([address + offsets[:-1] * values.itemsize, sign * np.diff(offsets) // channels], axis=1)
 
 
 @kernel

@@ -1,0 +1,146 @@
+"""k nearest neighbours in a million windows, in process, beside the peers. The server imports, trains and builds."""
+
+import math
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from app.catalog import search
+from app.catalog.catalog import Catalog
+from app.config import Config
+from app.kernels import pool
+from app.kernels.rows import places_of
+from app.measures.elastic import Euclidean
+from benchmarks import data
+from benchmarks.end_to_end import brute_force
+from benchmarks.harness import table
+from benchmarks.timing import best_of, each
+
+K = 10
+TARGETS = (0.8, 0.9, 0.95, 0.99)
+_SWEEP = (0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.985, 0.99, 0.992, 0.994, 0.996, 1)
+
+
+class Searcher:
+    """What a request does between parsing and replying, the query's normalisation and rotation included."""
+
+    def __init__(self, snapshot, queries):
+        self.snapshot, self.queries = snapshot, queries
+        self.places = places_of(queries, np.arange(len(queries) + 1) * queries.shape[1], 1)
+        self._allowed, self._measure = snapshot.columns.alive[None], Euclidean()
+
+    def rows(self, places, options):
+        return search.nearest(self.snapshot, self._measure, places, self._allowed, K, options).best.rows
+
+    def one_at_a_time(self, every=1, **options):
+        """Seconds for one query, and the neighbours."""
+        options, singles = search.Search(**options), [place[None].copy() for place in self.places[::every]]
+        seconds, found = each(lambda place: self.rows(place, options), singles, rounds=2)
+        return seconds, np.concatenate(found)
+
+
+def recall_of(found, truth):
+    return float((found[:, :, None] == truth[:, None]).any(axis=2).mean())
+
+
+@contextmanager
+def built(bench, stored, queries):
+    """A `Searcher` on the default index of a file, the index's report, and the server's memory for each series."""
+    with bench.scratch() as folder:
+        with bench.server(folder) as server:
+            empty = server.memory()
+            server.import_file("c", stored)
+            collection = server.settle("c")
+        with bench.server(folder, "--no-worker") as server:
+            memory = (server.memory() - empty) / collection["count"]
+        catalog = Catalog(Config(data_dir=Path(folder)))
+        with closing(catalog.database), threadpool_limits(1, "blas"):
+            (snapshot := catalog.current("c")).warm()
+            yield Searcher(snapshot, np.load(queries)), collection["index"]["report"], memory
+
+
+def _seconds_at(points, recall):
+    """Interpolated between the two settings around the recall. The cheapest setting counts for any recall below it."""
+    recalls, seconds = np.array(sorted(points, key=lambda point: point[1])).T
+    recalls = np.maximum.accumulate(recalls)
+    return math.exp(np.interp(recall, recalls, np.log(seconds))) if recalls[-1] >= recall else math.inf
+
+
+def _exact(bench, name, searcher, files):
+    for threads in (1, 2):
+        with pool.limited_to(threads):
+            ours = searcher.one_at_a_time(every=5)[0]
+            batch = best_of(lambda: searcher.rows(searcher.places, search.Search()))[0]
+        peers = {peer: bench.peer(f"knn.{peer}", threads, **files) for peer in ("flat", "panorama", "messi")}
+        product = bench.peer("knn.matrix_product", threads, **files)[0]
+        yield {
+            "Set": name,
+            "Threads": threads,
+            "One query, ms": ours * 1e3,
+            "FAISS flat": peers["flat"] * 1e3,
+            "PCA + Panorama": peers["panorama"] * 1e3,
+            "MESSI": peers["messi"] * 1e3,
+            "Ratio": min(peers.values()) / ours,
+            "1,000 queries, s": batch,
+            "NumPy": product,
+            "Batch ratio": product / batch,
+        }
+
+
+def _approximate(bench, name, ours, files):
+    stored = files["stored"]
+    for links in (16, 32):
+        if not stored.with_suffix(f".hnsw{links}").exists():
+            bench.peer("knn.build_hnsw", 2, stored=stored, links=links)
+    if not stored.with_suffix(".symqg").exists():
+        bench.peer("knn.build_symphonyqg", 2, stored=stored)
+    hnsw = [bench.peer("knn.hnsw", links=links, **files) for links in (16, 32)]
+    symphony = bench.peer("knn.symphonyqg", **files)
+    for recall in (0.95, 0.99):
+        own, (m16, m32), theirs = (
+            _seconds_at(ours, recall),
+            (_seconds_at(one, recall) for one in hnsw),
+            _seconds_at(symphony, recall),
+        )
+        yield {
+            "Set": name,
+            "Recall": recall,
+            "Wavekin, µs": own * 1e6,
+            "HNSW, M 16": m16 * 1e6,
+            "HNSW, M 32": m32 * 1e6,
+            "Ratio": min(m16, m32) / own,
+            "SymphonyQG": theirs * 1e6,
+            "Ratio to it": theirs / own,
+        }
+
+
+def run(bench):
+    exact, approximate, builds = [], [], []
+    for name in bench.chosen(data.SIGNALS):
+        stored, queries = bench.windows(name)
+        files, truth = {"stored": stored, "queries": queries}, brute_force(np.load(stored), np.load(queries))[0]
+        np.save(truth_file := bench.work / "truth.npy", truth)
+        with built(bench, stored, queries) as (searcher, report, memory):
+            exact += _exact(bench, name, searcher, files)
+            with pool.limited_to(1):
+                runs = {target: searcher.one_at_a_time(recall=target) for target in _SWEEP}
+        recalls = {target: recall_of(found, truth) for target, (_, found) in runs.items()}
+        ours = [(recalls[target], seconds) for target, (seconds, _) in runs.items()]
+        approximate += _approximate(bench, name, ours, files | {"truth": truth_file})
+        builds.append(
+            {
+                "Set": name,
+                "Build, s": report["seconds"],
+                "HNSW, M 16, s": bench.peer("knn.build_hnsw", 2, stored=stored, links=16)
+                if name == "vibration"
+                else None,
+                "Index, bytes a series": report["bytes"] / report["series"],
+                "Whole process": memory,
+                **{f"Target {target}": f"{recalls[target]:.3f}" for target in (*TARGETS, 1)},
+            }
+        )
+    table("Exact 10-NN in a million windows", exact)
+    table("Approximate 10-NN on one thread, at equal measured recall", approximate)
+    table("Building on two threads, memory, and the recall that each target gives on unseen queries", builds)
