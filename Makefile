@@ -36,4 +36,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
+	.venv-peers/bin/pip install --quiet --no-build-isolation ucrdtw==0.201  # it does not declare that it builds on NumPy
 	touch $@

@@ -21,4 +21,5 @@ CLASSES = 1_000  # that `learned` can fit
 
 # Work is counted in cells of a distance table before pruning. A core does about 10^10 a second.
 REQUEST_CELLS = 2e12
+SUBSEQUENCE_CELLS = 1e13  # neighbouring windows go faster, and prune better
 JOB_CELLS = 2e13

@@ -16,6 +16,7 @@ SUITES = [
     "growth",
     "live",
     "tightness",
+    "subsequences",
 ]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

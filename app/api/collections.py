@@ -6,17 +6,24 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Query, Response
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from app import limits
 from app.api import replies, schemas
 from app.api.bodies import Idempotency, Name, StrictRoute, TheCatalog
 from app.api.errors import json_reply
-from app.catalog import analysis, appends, parts, reads, writes
+from app.catalog import analysis, appends, parts, reads, subsequences, writes
 from app.catalog.settings import Settings
-from app.errors import Invalid, NotFound
+from app.errors import Invalid, NotFound, Unavailable
 from app.formats import times
 from app.formats.batch import Batch, values_of_lists
 
+
+class _Text(PathConvertor):
+    regex = r"[\s\S]*"  # a path, and also newlines
+
+
+register_url_convertor("text", _Text())
 router = APIRouter(prefix="/v1/collections", route_class=StrictRoute, tags=["collections"])
 
 
@@ -41,11 +48,14 @@ def _clock(series: schemas.NewSeries, where: str) -> times.Clock:
 
 @router.get("", response_model=replies.Collections)
 def list_collections(catalog: TheCatalog) -> Response:
-    shown = []
+    shown, unavailable = [], []
     for name in sorted(catalog.revisions()):
-        with suppress(NotFound):
-            shown.append(reads.describe(catalog, name))
-    return json_reply({"collections": shown})
+        try:
+            with suppress(NotFound):
+                shown.append(reads.describe(catalog, name))
+        except Unavailable as error:  # one damaged collection must not hide the others
+            unavailable.append({"name": name, "error": {"code": error.code, "message": error.message}})
+    return json_reply({"collections": shown} | ({"unavailable": unavailable} if unavailable else {}))
 
 
 @router.put("/{name}", response_model=replies.Collection, responses={201: {"model": replies.Collection}})
@@ -112,7 +122,7 @@ def list_series(
     return json_reply(reads.list_series(catalog.current(name), int(cursor or 0), limit, spec))
 
 
-@router.get("/{name}/series/{id:path}", response_model=replies.Series)
+@router.get("/{name}/series/{id:text}", response_model=replies.Series)
 def get_series(
     catalog: TheCatalog,
     name: Name,
@@ -127,6 +137,13 @@ def get_series(
 @router.post("/{name}/delete", response_model=replies.Deleted)
 def delete_series(catalog: TheCatalog, name: Name, body: schemas.Deletion, once: Idempotency) -> Response:
     return json_reply(writes.delete(catalog, name, body.ids, body.filter, dry_run=body.dry_run, once=once))
+
+
+@router.post("/{name}/subsequences", response_model=replies.Matches, tags=["search"])
+def find_subsequences(catalog: TheCatalog, name: Name, body: schemas.Subsequences) -> Response:
+    """The best matches of a query inside the stored series, exactly. None spans a null or a gap in time."""
+    query = None if body.values is None else values_of_lists([body.values], lambda _: "The query")
+    return json_reply(subsequences.answer(catalog.current(name), body, query))
 
 
 @router.post("/{name}/distances", response_model=replies.Matrix, tags=["search"])

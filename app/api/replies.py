@@ -51,8 +51,13 @@ class Collection(Settings):
     active_jobs: list[Job]
 
 
+class Unreadable(Error):
+    name: str
+
+
 class Collections(BaseModel):
     collections: list[Collection]
+    unavailable: list[Unreadable] = Field([], description="Collections that cannot be loaded just now.")
 
 
 class Upserted(BaseModel):
@@ -123,6 +128,18 @@ class NeighborsBatch(BaseModel):
 
 class ClassificationBatch(BaseModel):
     results: list[Classification]
+
+
+class Match(Neighbor):
+    offset: int
+    time: Time | None = Field(None, description="Of the first point, if the series has times.")
+
+
+class Matches(BaseModel):
+    matches: list[Match]
+    measure: str
+    params: dict[str, Any]
+    stats: Stats
 
 
 class Matrix(BaseModel):

@@ -8,6 +8,7 @@ from app import limits
 from app.catalog.filters import Filter
 from app.catalog.search import Search
 from app.catalog.settings import Strict, Text
+from app.catalog.subsequences import SubsequenceSearch
 
 Points = Annotated[list[float | None], Field(fail_fast=True)]
 SeriesValues = Annotated[
@@ -79,6 +80,16 @@ class Deletion(Strict):
 class Query(Search):
     values: SeriesValues | None = None
     id: Text | None = Field(None, description="In place of values: a stored series, which is left out of the answer.")
+
+
+class Subsequences(SubsequenceSearch):
+    values: SeriesValues | None = None
+
+    @model_validator(mode="after")
+    def _one_query(self) -> Self:
+        if (self.id is None) == (self.values is None) or (self.id is None and (self.start, self.stop) != (None, None)):
+            raise ValueError("give the query as either values, or id with any start and stop")
+        return self
 
 
 class QueryBatch(Search):

@@ -1,12 +1,13 @@
 """From the name of a measure and some of its parameters to the measure itself."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from app.catalog.derived import CLASSIFIER
 from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid, quoted
+from app.kernels.rows import Shape
 from app.measures.base import Measure
 from app.measures.dcs import Dcs
 from app.measures.elastic import Dtw, Euclidean
@@ -14,6 +15,8 @@ from app.measures.learned import Learned
 from app.measures.registry import MEASURES
 
 MeasureName = Literal[(*MEASURES, "auto")]  # type: ignore[valid-type]
+
+M = TypeVar("M", bound=Measure)
 
 _QUICK_CELLS = 1e9
 
@@ -42,6 +45,17 @@ def _learned(snapshot: Snapshot) -> Learned:
     )
 
 
+def with_params(kind: type[M], shape: Shape, params: dict[str, Any]) -> M:
+    try:
+        return kind.model_validate(kind.default(shape).model_dump() | params)
+    except ValidationError as error:
+        fault, takes = error.errors()[0], ", ".join(kind.model_fields) or "none"
+        cause = "is not one of them" if fault["type"] == "extra_forbidden" else f"is wrong: {fault['msg']}"
+        raise Invalid(
+            "bad_params", f"The params of {kind.name} are: {takes}. {quoted(fault['loc'][0])} {cause}."
+        ) from None
+
+
 def choose(snapshot: Snapshot, name: str, params: dict[str, Any] | None) -> Chosen:
     if name == Euclidean.name and not params:
         return _EUCLIDEAN
@@ -56,12 +70,7 @@ def choose(snapshot: Snapshot, name: str, params: dict[str, Any] | None) -> Chos
             warping if warping.cells(shape) * snapshot.columns.count < _QUICK_CELLS else Euclidean(), False, False
         )
     kind, tuned = MEASURES[name], tuned_params(snapshot, name)
-    try:
-        measure = kind.model_validate(kind.default(shape).model_dump() | tuned | params)
-    except ValidationError as error:
-        fault, takes = error.errors()[0], ", ".join(kind.model_fields) or "none"
-        cause = "is not one of them" if fault["type"] == "extra_forbidden" else f"is wrong: {fault['msg']}"
-        raise Invalid("bad_params", f"The params of {name} are: {takes}. {quoted(fault['loc'][0])} {cause}.") from None
+    measure = with_params(kind, shape, tuned | params)
     if kind is Learned:
         return Chosen(_learned(snapshot), True, False)
     if kind is Dcs:

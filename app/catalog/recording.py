@@ -34,8 +34,9 @@ class Piece(NamedTuple):
 def joined(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
+    values = np.ascontiguousarray(np.concatenate([piece.values for piece in pieces], axis=1))
     stamps = [piece.clock for piece in pieces if isinstance(piece.clock, Stamps)]
-    return Piece(np.concatenate([piece.values for piece in pieces], axis=1), times.joined(stamps) if stamps else None)
+    return Piece(values, times.joined(stamps) if stamps else None)
 
 
 def extended(appended: tuple[Piece, ...], piece: Piece) -> tuple[Piece, ...]:

@@ -2,6 +2,7 @@
 
 import bisect
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -226,16 +227,31 @@ class Columns:
         values = block.values[start : start + abs(length) * channels].reshape(channels, -1)
         return Recording((Piece(values, clock_at(block.times, row - block.first)), *self.appended.get(row, ())))
 
+    def _runs(self, rows: Array) -> Iterator[tuple[pa.Array | None, Array]]:
+        """The rows in runs that lie in one block: the block's times, and the rows' indices in it."""
+        blocks = self.blocks[self._block_of(int(rows.min())) : self._block_of(int(rows.max())) + 1]
+        owners = np.searchsorted([block.first for block in blocks], rows, "right") - 1
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        for owner, some in zip(owners[starts], np.split(rows, starts[1:]), strict=True):
+            yield blocks[owner].times, some - blocks[owner].first
+
     def _times_of(self, rows: Array) -> pa.Array | None:
         if not self.timed or not len(rows):
             return None
-        blocks = self.blocks[self._block_of(int(rows.min())) : self._block_of(int(rows.max())) + 1]
-        owners = np.searchsorted([block.first for block in blocks], rows, "right") - 1
-        starts, runs = np.flatnonzero(np.diff(owners, prepend=-1)), []
-        for owner, some in zip(owners[starts], np.split(rows, starts[1:]), strict=True):
-            first, _, times = blocks[owner]
-            runs.append(untimed(len(some)) if times is None else times.take(some - first))
-        return pa.concat_arrays(runs)
+        return pa.concat_arrays(
+            [untimed(len(some)) if times is None else times.take(some) for times, some in self._runs(rows)]
+        )
+
+    def ticks_of(self, rows: Array) -> Array:
+        """The kind of each row's timestamps, and the address of their ticks, (2, rows). Both are 0 without any."""
+        found, done = np.zeros((2, len(rows)), np.int64), 0
+        for times, some in self._runs(rows) if self.timed and len(rows) else ():
+            if times is not None:
+                kinds, ticks = times.field("kind").to_numpy()[some], times.field("ticks")
+                addresses = ticks.values.to_numpy().ctypes.data + 8 * ticks.offsets.to_numpy()[some]
+                found[:, done : done + len(some)] = kinds, addresses * (kinds > 0)
+            done += len(some)
+        return found
 
     def values_of(self, rows: Array, channels: int) -> Values:
         return self.batch_of(rows, channels).values

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.catalog import parts
+from app.catalog import parts, subsequences
 from app.catalog.settings import Settings
 from app.catalog.table import Table
 from app.catalog.validation import check_values
@@ -29,6 +29,8 @@ def warm_up() -> None:
     rows, places, allowed = Rows(shape, columns.places, *columns.ids), columns.places, columns.alive[None]
     columns.find(parts.strings(["a"]))
     originals(places, 1)
+
+    subsequences.warm_up(columns)
 
     frame = fit_frame(shape, places)
     bank = minirocket.fit(shape, places, *frame, np.random.default_rng(0))

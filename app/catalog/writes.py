@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -57,9 +58,10 @@ def document_of(metadata: dict[str, Any] | None, where: str) -> str | None:
         document = (
             json.dumps(metadata, allow_nan=False, ensure_ascii=False, separators=(",", ":")) if metadata else None
         )
+        orjson.loads(document or "{}")  # as filters will
     except ValueError:
         raise Invalid(
-            "bad_metadata", f"{where}: its metadata holds NaN or infinity. Use null or a finite number."
+            "bad_metadata", f"{where}: its metadata holds NaN, infinity or a number beyond 1e308. Use null or text."
         ) from None
     if document and len(document.encode()) > limits.METADATA_BYTES:
         raise Invalid("bad_metadata", f"{where}: its metadata is over {limits.METADATA_BYTES} bytes as JSON.")

@@ -30,6 +30,12 @@ class Pack(NamedTuple):
 
 
 @inlined
+def laid_out_at(shape: Shape, i: int) -> int:
+    """Where point i of the first channel is, if `Pack.points` holds one such block after another."""
+    return (i // PAD * shape.channels * PAD + i % PAD) * LANES
+
+
+@inlined
 def _gather(shape: Shape, values: Array, first: int, channels: int, i: int, pack: Pack) -> None:
     for channel in range(channels):
         for lane in range(LANES):
@@ -74,12 +80,13 @@ def _sweep(
     msm: bool,
     first: int,
     channels: int,
-    source: tuple[Array, Array, Envelope],
+    values: Array | None,
+    source: tuple[Array, Envelope],
     pack: Pack,
 ) -> bool:
     """Add the cost of some channels to `pack.costs`, and take theirs out of `pack.bounds`. False if all lanes died."""
-    values, envelope, origin = source[0], source[2], first * shape.stride
-    query, n, cells, price = source[1][origin:], shape.length, pack.cells, f32(rule.price)
+    envelope, origin = source[1], first * shape.stride
+    query, n, cells, price = source[0][origin:], shape.length, pack.cells, f32(rule.price)
     never = splat(f32(np.inf), LANES)
     limits, ahead = load(pack.limits, 0, LANES) - load(pack.costs, 0, LANES), load(pack.bounds, 0, LANES)
     store(cells, 0, splat(f32(0), LANES))
@@ -87,9 +94,9 @@ def _sweep(
     start = stop = 0  # the live columns of the row above; the cells on either side of them are infinite
     a = splat(f32(0), LANES)
     for i in range(n):
-        if i % PAD == 0:
+        if values is not None and i % PAD == 0:
             _gather(shape, values, first, channels, i, pack)
-        points = pack.points[i % PAD * LANES :]
+        points = pack.points[laid_out_at(shape, i) if values is None else i % PAD * LANES :]
         a, a_before = load(points, 0, LANES), a
         for channel in range(channels):
             at = origin + channel * shape.stride + i
@@ -128,11 +135,21 @@ def _sweep(
 @kernel
 def sift(shape: Shape, rule: Recurrence, values: Array, query: Array, envelope: Envelope, pack: Pack) -> bool:
     """Work out `pack.costs`, which are right wherever they are within their limits. False if none can be."""
-    source = values, query, envelope
+    source = query, envelope
     store(pack.costs, 0, splat(f32(0), LANES))
     if rule.msm:
         for channel in range(shape.channels):  # noqa: SIM110 (numba has no generator expressions)
-            if not _sweep(shape, rule, True, channel, 1, source, pack):
+            if not _sweep(shape, rule, True, channel, 1, values, source, pack):
                 return False
         return True
-    return _sweep(shape, rule, False, 0, shape.channels, source, pack)
+    return _sweep(shape, rule, False, 0, shape.channels, values, source, pack)
+
+
+@inlined
+def sift_laid_out(shape: Shape, radius: int, query: Array, envelope: Envelope, pack: Pack) -> bool:
+    """As `sift`, by DTW, for candidates whose every point is in `pack.points` already."""
+    store(pack.costs, 0, splat(f32(0), LANES))
+    rule = Recurrence(False, radius, -0.0)  # adding -0.0 changes no float, so the compiler leaves the price out
+    if shape.channels == 1:
+        return _sweep(shape, rule, False, 0, 1, None, (query, envelope), pack)
+    return _sweep(shape, rule, False, 0, shape.channels, None, (query, envelope), pack)
