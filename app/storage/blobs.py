@@ -15,7 +15,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, from_url
 
 from app.config import Config
-from app.errors import Unavailable
+from app.errors import Invalid, Unavailable
 from app.storage import garbage
 from app.storage.database import Database
 
@@ -43,9 +43,13 @@ def reaching_the_store() -> Iterator[None]:
 class Blobs:
     def __init__(self, config: Config, database: Database) -> None:
         self._database = database
-        self._store = (
-            from_url(config.blob_url) if config.blob_url else LocalStore(config.data_dir / "blobs", mkdir=True)
-        )
+        try:
+            self._store = (
+                from_url(config.blob_url) if config.blob_url else LocalStore(config.data_dir / "blobs", mkdir=True)
+            )
+        except (BaseError, ValueError) as error:
+            message = "WAVEKIN_BLOB_URL must be s3://bucket/prefix, the file:// address of a folder, or unset."
+            raise Invalid("bad_setting", message) from error
         self._local = isinstance(self._store, LocalStore)
         self._folder = (
             Path(self._store.prefix or "/") if isinstance(self._store, LocalStore) else config.data_dir / "cache"
@@ -110,6 +114,7 @@ class Blobs:
         for key in keys:
             with reaching_the_store(), suppress(FileNotFoundError):
                 obstore.delete(self._store, key)
-            (self._folder / key).unlink(missing_ok=True)
+            for name in (key, f"{key}#1"):  # the second is what obstore leaves when a process dies in a local put
+                (self._folder / name).unlink(missing_ok=True)
             with self._database.writing() as tx:
                 garbage.forget(tx, key)

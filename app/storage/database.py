@@ -1,8 +1,10 @@
 """Connections and transactions. Everything that differs between SQLite and Postgres is here."""
 
+import logging
 import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from importlib import resources
 from typing import Any
 
@@ -12,26 +14,48 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import InterfaceError, OperationalError
 
 from app.config import Config
-from app.errors import Unavailable
+from app.errors import Invalid, Unavailable
 from app.storage.tables import collections
 
 _WAIT = 30  # seconds, for a lock or a connection
-_MIGRATION_LOCK = 0x77617665
+_PROBES = 8  # connections to Postgres, beside the pool's
+
+logger = logging.getLogger("wavekin.storage")
 
 
 def _unavailable(error: Exception) -> Unavailable:
-    cause = type(getattr(error, "orig", error)).__name__
-    return Unavailable("database_unavailable", f"The database did not answer ({cause}). Try again shortly.")
+    """The cause can name hosts and users, so only the log has it."""
+    cause = getattr(error, "orig", error)
+    logger.warning("The database failed: %s", cause)
+    message = f"The database did not answer ({type(cause).__name__}). The server's log has the cause. Try again."
+    return Unavailable("database_unavailable", message)
+
+
+def _url_of(config: Config) -> sql.URL:
+    if config.database_url is None:
+        return sql.URL.create("sqlite", database=str(config.data_dir / "wavekin.db"))
+    with suppress(sql.exc.ArgumentError, ValueError):
+        url = sql.make_url(config.database_url)
+        if url.get_backend_name() in ("postgresql", "postgres"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
+    raise Invalid("bad_setting", "WAVEKIN_DATABASE_URL must be postgresql://user:password@host/name, or unset.")
+
+
+def take_turns(tx: Connection, what: str) -> None:
+    """Wait for other writing transactions that have named the same thing. On SQLite they run in turn anyway."""
+    if tx.dialect.name == "postgresql":
+        tx.execute(sql.select(sql.func.pg_advisory_xact_lock(sql.func.hashtextextended(what, 0))))
 
 
 class Database:
     def __init__(self, config: Config) -> None:
         config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        default = sql.URL.create("sqlite", database=str(config.data_dir / "wavekin.db"))
-        url = sql.make_url(config.database_url or default)
+        url = _url_of(config)
         self.embedded = url.get_backend_name() == "sqlite"
-        self._local = threading.local()
-        self._probes: list[Any] = []
+        self._idle_probes: deque[Any] = deque()
+        self._probing = nullcontext() if self.embedded else threading.Semaphore(_PROBES)
         if self.embedded:
             options = {"timeout": _WAIT, "isolation_level": None, "check_same_thread": False}
             self._engine = sql.create_engine(url, connect_args=options, max_overflow=-1)
@@ -41,7 +65,6 @@ class Database:
             self._writer = threading.Lock()
             self._writer_file = filelock.FileLock(f"{url.database}.lock", timeout=_WAIT, poll_interval=0.002)
         else:
-            url = url.set(drivername="postgresql+psycopg")
             options = {"connect_timeout": 10}
             self._engine = sql.create_engine(
                 url, connect_args=options, pool_size=8, max_overflow=16, pool_pre_ping=True
@@ -84,17 +107,23 @@ class Database:
             yield
 
     def revision_of(self, name: str) -> tuple[str, int] | None:
-        """A collection's id and revision. Every request asks, so each thread keeps a driver connection for it."""
-        for retry in (True, False):
+        """A collection's id and revision. Every request asks, so bare driver connections are kept for it."""
+        with self._probing:
             try:
-                cursor = getattr(self._local, "cursor", None) or self._open_probe()
-                rows = cursor.execute(self._probe_sql, (name,) if self.embedded else {"name": name}).fetchall()
-            except self._engine.dialect.loaded_dbapi.Error as error:
-                self._local.cursor = None
-                if not retry:
+                return self._probe(self._idle_probes.pop(), name)
+            except (IndexError, self._engine.dialect.loaded_dbapi.Error):  # none is idle, or the server has restarted
+                try:
+                    return self._probe(self._open_probe(), name)
+                except (self._engine.dialect.loaded_dbapi.Error, sql.exc.TimeoutError) as error:
                     raise _unavailable(error) from error
-            else:
-                break
+
+    def _probe(self, cursor: Any, name: str) -> tuple[str, int] | None:
+        try:
+            rows = cursor.execute(self._probe_sql, (name,) if self.embedded else {"name": name}).fetchall()
+        except BaseException:
+            cursor.connection.close()
+            raise
+        self._idle_probes.append(cursor)
         return rows[0] if rows else None
 
     def _open_probe(self) -> Any:
@@ -103,24 +132,25 @@ class Database:
         pooled.detach()
         if not self.embedded:
             connection.autocommit = True
-        self._probes.append(pooled)
-        self._local.cursor = connection.cursor()
-        return self._local.cursor
+        return connection.cursor()
 
     def migrate(self) -> None:
-        from alembic import command, config  # slow, and needed once
+        from alembic import command, config, util  # slow, and needed once
 
         if self.embedded:
             with self._sole_writer(), self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         with self.writing() as connection:
-            if not self.embedded:
-                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            take_turns(connection, "wavekin migration")
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(resources.files("migrations")).replace("%", "%%"))
-            command.upgrade(settings, "head")
+            try:
+                command.upgrade(settings, "head")
+            except util.CommandError as error:
+                message = f"The database belongs to a newer Wavekin, or to another program ({error})."
+                raise Unavailable("newer_format", message) from error
 
     def close(self) -> None:
-        for connection in self._probes:
-            connection.close()
+        while self._idle_probes:
+            self._idle_probes.pop().connection.close()
         self._engine.dispose()

@@ -10,7 +10,7 @@ from app.errors import Unavailable
 from app.storage.tables import garbage, jobs
 
 UNNAMED_SECONDS = 3600.0  # for a request to name a blob that it wrote
-RETIRED_SECONDS = 120.0  # for a reader to open a blob whose name it has read
+RETIRED_SECONDS = 120.0  # for a reader to open a blob whose name it has read, or a cancelled job to stop writing
 
 
 def expect(tx: Connection, key: str, job_id: str | None) -> None:
@@ -33,7 +33,8 @@ def retire(tx: Connection, keys: Iterable[str]) -> None:
 
 def condemn(tx: Connection) -> list[str]:
     """The blobs that are due. From here on nothing can `keep` them."""
-    active = sql.exists().where(jobs.c.id == garbage.c.job_id, jobs.c.finished_at.is_(None))
+    unsettled = sql.or_(jobs.c.finished_at.is_(None), jobs.c.finished_at > time.time() - RETIRED_SECONDS)
+    active = sql.exists().where(jobs.c.id == garbage.c.job_id, unsettled)
     due = sql.or_(garbage.c.due_at < time.time(), garbage.c.job_id.is_not(None))
     return list(tx.scalars(garbage.update().where(due, ~active).values(due_at=0).returning(garbage.c.key)))
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import IntegrityError
 
-from app.errors import Conflict, Unavailable
+from app.errors import Conflict
+from app.storage.database import take_turns
 from app.storage.tables import replies
 
 _KEPT_SECONDS = 86400
@@ -24,6 +24,7 @@ class Once:
 def recall(tx: Connection, collection: str, once: Once | None) -> dict[str, Any] | None:
     if once is None:
         return None
+    take_turns(tx, once.key)  # an import's collection may not exist yet, and then there is no row to lock
     row = tx.execute(replies.select().where(replies.c.collection == collection, replies.c.key == once.key)).first()
     if row and row.request != once.request:
         raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for another request. Use a new key.")
@@ -32,14 +33,7 @@ def recall(tx: Connection, collection: str, once: Once | None) -> dict[str, Any]
 
 def remember(tx: Connection, collection: str, once: Once | None, reply: dict[str, Any]) -> dict[str, Any]:
     if once:
-        try:
-            tx.execute(
-                replies.insert(), vars(once) | {"collection": collection, "reply": reply, "created_at": time.time()}
-            )
-        except IntegrityError as error:
-            raise Unavailable(
-                "request_in_flight", "A request with this Idempotency-Key is under way. Try again."
-            ) from error
+        tx.execute(replies.insert(), vars(once) | {"collection": collection, "reply": reply, "created_at": time.time()})
     return reply
 
 
