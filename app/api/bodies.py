@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope
 from app import limits
 from app.catalog.catalog import Catalog
 from app.catalog.settings import NAME_PATTERN
-from app.errors import TooLarge
+from app.errors import Invalid, TooLarge, quoted
 from app.storage.replies import Once
 
 SMALL_BYTES = 64 << 10  # a body that takes no longer to parse than to hand to a thread
@@ -57,26 +57,39 @@ class _ParsedRequest(Request):
         return self.parsed
 
 
+async def _parsed(request: Request, model: Any) -> Request:
+    headers = [(b"content-type", b"application/json"), *request.scope["headers"]]
+    ready = _ParsedRequest({**request.scope, "headers": headers}, request.receive)
+    ready.content = await read_body(request.scope, request.receive) or b"{}"
+    if len(ready.content) <= SMALL_BYTES:
+        ready.parsed = model.model_validate_json(ready.content)
+    else:
+        ready.parsed = await run_in_threadpool(model.model_validate_json, ready.content)
+    return ready
+
+
 class StrictRoute(APIRoute):
-    """A route whose body is JSON whatever its content type says, and `{}` if it is empty."""
+    """A route whose body is JSON whatever its content type says, and `{}` if it is empty.
+
+    It refuses unknown parameters in the URL: to ignore `?dry_run=true` there would be to delete.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-        if self.body_field is None:
-            return handle
-        model: Any = self.body_field.field_info.annotation
+        handle, model = super().get_route_handler(), self.body_field and self.body_field.field_info.annotation
+        known = [
+            name
+            for field in self.dependant.query_params
+            for name in getattr(field.field_info.annotation, "model_fields", [field.alias])
+        ]
 
-        async def parse_and_handle(request: Request) -> Response:
-            headers = [(b"content-type", b"application/json"), *request.scope["headers"]]
-            ready = _ParsedRequest({**request.scope, "headers": headers}, request.receive)
-            ready.content = await read_body(request.scope, request.receive) or b"{}"
-            if len(ready.content) <= SMALL_BYTES:
-                ready.parsed = model.model_validate_json(ready.content)
-            else:
-                ready.parsed = await run_in_threadpool(model.model_validate_json, ready.content)
-            return await handle(ready)
+        async def check_and_handle(request: Request) -> Response:
+            for name in request.query_params:
+                if name not in known:
+                    takes = ", ".join(known) or "none"
+                    raise Invalid("unknown_field", f"{quoted(name)} is not a parameter of this URL. It takes {takes}.")
+            return await handle(await _parsed(request, model) if model else request)
 
-        return parse_and_handle
+        return check_and_handle
 
 
 def once_for(request: Request, key: str | None, body: bytes) -> Once | None:

@@ -23,15 +23,20 @@ def json_reply(content: Any, status: int = 200, headers: Any = None) -> Response
     return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, headers, "application/json")
 
 
+def _is_branch(step: object) -> bool:
+    """Whether a step of a fault's location names one form of a union, and no part of the request."""
+    return str(step).startswith("list[") and str(step).endswith("]")
+
+
 def invalid(faults: Sequence[Any]) -> Invalid:
     """Name the first fault. Where a value fits neither form of a union, the form that got further says why."""
     first = faults[0]
-    if branch := next((at for at, step in enumerate(first["loc"]) if "list[" in str(step)), None):
+    if branch := next((at for at, step in enumerate(first["loc"]) if _is_branch(step)), None):
         rivals = [fault for fault in faults if fault["loc"][:branch] == first["loc"][:branch]]
         first = max(rivals, key=lambda fault: (fault["loc"][branch + 1 : branch + 2], len(fault["loc"])))
     if first["type"] == "json_invalid":
         return Invalid("bad_json", f"The body is not JSON: {first['ctx']['error']}.")
-    steps = [step for step in first["loc"] if "list[" not in str(step) and step != "constrained-int"]
+    steps = [step for step in first["loc"] if not _is_branch(step) and step != "constrained-int"]
     where = (
         "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in steps).removeprefix(".") or "body"
     )

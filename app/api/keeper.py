@@ -33,6 +33,8 @@ class Keeper:
                         self._catalog.current(name).warm()
                 except Unavailable as error:  # one damaged collection must not keep the others out
                     logger.warning("%s: %s", name, error.message)
+                except Exception:
+                    logger.exception("Loading %s failed", name)
         self._warmed = revisions
 
     def _run(self) -> None:

@@ -12,6 +12,7 @@ from app.catalog.choice import MeasureName, choose
 from app.catalog.filters import Filter
 from app.catalog.search import check_work, labelled
 from app.catalog.settings import NAME_PATTERN, Strict, Text
+from app.catalog.validation import check_values
 from app.catalog.view import Snapshot
 from app.catalog.writes import rows_named
 from app.errors import Conflict, Invalid
@@ -68,9 +69,13 @@ class Evaluation(Strict):
         rows = np.flatnonzero(labelled(snapshot, self.filter))
         measure = choose(snapshot, self.measure, self.params).measure
         if test:
-            labelled(test, None)
+            first = np.flatnonzero(labelled(test, None))[:1]
+            check_values(snapshot.settings, test.columns.values_of(first, test.corpus.shape.channels))
         if len(np.unique(snapshot.groups(rows))) < (1 if test else 2):
-            raise Conflict("too_few_series", "Too few labelled series, or groups of them, pass the filter.")
+            raise Conflict(
+                "too_few_series",
+                "Too few labelled series, or groups of them, take part. Store more, or widen the filter.",
+            )
         check_work(measure, snapshot, 10 * len(rows), limits.JOB_CELLS / 10)
         return measure, rows
 

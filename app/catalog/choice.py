@@ -47,13 +47,17 @@ def _learned(snapshot: Snapshot) -> Learned:
 
 def with_params(kind: type[M], shape: Shape, params: dict[str, Any]) -> M:
     try:
-        return kind.model_validate(kind.default(shape).model_dump() | params)
+        measure = kind.model_validate(kind.default(shape).model_dump() | params)
     except ValidationError as error:
         fault, takes = error.errors()[0], ", ".join(kind.model_fields) or "none"
         cause = "is not one of them" if fault["type"] == "extra_forbidden" else f"is wrong: {fault['msg']}"
         raise Invalid(
             "bad_params", f"The params of {kind.name} are: {takes}. {quoted(fault['loc'][0])} {cause}."
         ) from None
+    for param, value in vars(measure).items():
+        if isinstance(value, int) and value >= 2**63:
+            raise Invalid("bad_params", f"{quoted(param)} is too large. The series' length already sets no bound.")
+    return measure
 
 
 def choose(snapshot: Snapshot, name: str, params: dict[str, Any] | None) -> Chosen:

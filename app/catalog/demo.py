@@ -24,8 +24,10 @@ def cylinder_bell_funnel(count: int, rng: np.random.Generator) -> tuple[Array, l
 
 
 def create(catalog: Catalog) -> None:
-    """Ninety labelled series and three without a label, unless the collection exists."""
-    if catalog.create(NAME, Settings()):
+    """Ninety labelled series and three without a label, unless the collection is in use."""
+    catalog.create(NAME, Settings())
+    found = catalog.current(NAME)
+    if not found.record.version and found.settings == Settings():  # also if the last start was cut short just here
         series, labels = cylinder_bell_funnel(93, np.random.default_rng(0))
         ids = [f"{label}-{row // 3}" for row, label in enumerate(labels[:90])] + [f"unknown-{n}" for n in range(3)]
         batch = Batch(values_of_array(series, str), parts.strings(ids), parts.strings([*labels[:90], None, None, None]))
