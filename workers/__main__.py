@@ -2,6 +2,7 @@
 
 import logging
 import os
+import select
 import signal
 import sys
 import threading
@@ -19,8 +20,14 @@ def main(lane: str) -> None:
         os.nice(10)  # queries come first
     worker = Worker(Catalog(Config()), LANES[lane])
 
+    # A service manager sends SIGTERM to every process. A handler would wait for the job's kernel; the pipe does not.
+    signalled, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+
     def end_with_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        select.select([sys.stdin, signalled], [], [])
         try:
             worker.hand_back()
         finally:

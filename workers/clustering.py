@@ -15,7 +15,7 @@ def run(task: Task) -> None:
     # A series' DCS score against itself is not 0, hence no check of the diagonal.
     linkage = hierarchy.average(squareform(analysis.matrix(snapshot, measure, rows, task.stage(0, 0.95)), checks=False))
     gaps = np.diff(linkage[:, 2], prepend=linkage[0, 2])
-    clusters = request.clusters or len(rows) - int(gaps.argmax())
+    clusters = request.clusters or (len(rows) - int(gaps.argmax()) if gaps.any() else 1)
     # Cut by the order of the merges. Their heights can tie, which would give fewer clusters than were asked for.
     by_order = np.column_stack([linkage[:, :2], np.arange(len(linkage)), linkage[:, 3]])
     numbers = hierarchy.fcluster(by_order, len(rows) - clusters - 0.5, "distance") - 1

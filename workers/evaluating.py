@@ -13,6 +13,7 @@ from app.catalog.view import Snapshot
 from app.kernels.jit import Array
 from app.kernels.rows import rows_in
 from app.measures.base import Measure
+from app.measures.corpus import unseeded
 from app.measures.learned import Learned
 from app.measures.trial import balanced_order, folds_of
 from workers.task import Task
@@ -31,16 +32,22 @@ class Verdict(NamedTuple):
 
 
 def _classify(
-    snapshot: Snapshot, measure: Measure, allowed: Array, k: int, test: Snapshot, rows: Array
+    snapshot: Snapshot, measure: Measure, allowed: Array, k: int, test: Snapshot, rows: Array, refitted: bool = False
 ) -> Iterator[Verdict]:
     columns, mask = snapshot.columns, np.zeros((1, len(snapshot.corpus)), np.bool_)
     mask[0, allowed] = True
+    # A fold's own fit must place every row that it is shown, so it is shown no others.
+    alone = snapshot.corpus.subset(allowed) if refitted else None
     step = min(256, rows_in(test.corpus.shape, 1 << 20))
     for some in np.split(rows, range(step, len(rows), step)):
         values = test.columns.values_of(some, test.corpus.shape.channels)
         check_values(snapshot.settings, values)
-        best = search.nearest(snapshot, measure, values.places(), mask, k, search.Search()).best
-        for row, neighbors, distances in zip(some.tolist(), best.rows.tolist(), best.distances.tolist(), strict=True):
+        if alone:
+            best = measure.nearest(alone, unseeded(values.places(), mask[:, allowed]), min(k, len(allowed)))
+        else:
+            best = search.nearest(snapshot, measure, values.places(), mask, k, search.Search()).best
+        found = allowed[best.rows] if alone else best.rows
+        for row, neighbors, distances in zip(some.tolist(), found.tolist(), best.distances.tolist(), strict=True):
             labels = [columns.label_of(neighbor) for neighbor in neighbors if neighbor >= 0]
             nearest = labels.index(predicted := search.vote(labels)[0])
             own = test.columns.id_of(row), test.columns.label_of(row)
@@ -54,7 +61,8 @@ def _cross_validate(snapshot: Snapshot, measure: Measure, k: int, rows: Array, m
     for fold in np.unique(folds[:most]):
         others = np.flatnonzero(folds != fold)[: _REFITTED if isinstance(measure, Learned) else None]
         refitted = measure.refitted(snapshot.corpus, rows[others], classes[others])
-        yield from _classify(snapshot, refitted, rows[others], k, snapshot, rows[:most][folds[:most] == fold])
+        asked = rows[:most][folds[:most] == fold]
+        yield from _classify(snapshot, refitted, rows[others], k, snapshot, asked, refitted is not measure)
 
 
 def _report(verdicts: list[Verdict]) -> dict[str, Any]:

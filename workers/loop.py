@@ -72,7 +72,8 @@ class Worker:
             cause, retry = {"code": error.code, "message": error.message}, isinstance(error, Unavailable)
         except Exception as error:
             logger.exception("%s job %s failed", job.kind, job.id)
-            cause, retry = {"code": "job_failed", "message": f"{type(error).__name__}: {str(error)[:300]}"}, True
+            message = f"{type(error).__name__}: {str(error)[:300]}".encode(errors="replace").decode()
+            cause, retry = {"code": "job_failed", "message": message}, True
         with self._catalog.database.writing() as tx:
             return jobs.fail(tx, job, cause, retry=retry)
 

@@ -48,13 +48,20 @@ class Task:
         with self.catalog.database.writing() as tx:
             jobs.succeed(tx, self.job, result)
 
-    def publish(self, seen: Snapshot, artifacts: dict[str, log.Artifact], result: Result) -> None:
-        """End a job, and show what it derived, at once. Then plan for the writes that came while it ran."""
+    def publish(
+        self, seen: Snapshot, artifacts: dict[str, log.Artifact], result: Result, *, settled: bool = False
+    ) -> None:
+        """End a job, and show what it derived, at once. Then plan for the writes that came while it ran.
+
+        `settled` is for a job that is still due, and would only do the same again unless there were such writes.
+        """
         with self.catalog.changing(seen) as change:
             jobs.succeed(change.tx, self.job, result)
             record = change.snapshot.record
             for kind, artifact in artifacts.items():
                 record = log.publish(change.tx, record, kind, artifact)
+            if settled and record.version == seen.record.version:
+                return
             planner.plan(
                 change.tx, record, writes.census(change.snapshot.columns), change.snapshot.artifacts | artifacts
             )

@@ -7,6 +7,7 @@ from app.catalog.choice import tuned_params
 from app.catalog.derived import CLASSIFIER, DICTIONARIES
 from app.catalog.requests import tunable_rows
 from app.catalog.view import Snapshot
+from app.errors import Conflict
 from app.measures import auto
 from app.measures.dcs import Dcs
 from app.measures.learned import Learned
@@ -24,13 +25,20 @@ def _dictionaries(task: Task, snapshot: Snapshot, params: dict[str, object]) -> 
 
 def build_dictionaries(task: Task) -> None:
     snapshot = task.snapshot()
-    artifact = _dictionaries(task, snapshot, tuned_params(snapshot, Dcs.name))
-    task.publish(snapshot, {DICTIONARIES: artifact}, {"series": snapshot.columns.count})
+    count, params = snapshot.columns.count, tuned_params(snapshot, Dcs.name)
+    task.publish(snapshot, {DICTIONARIES: _dictionaries(task, snapshot, params)} if count else {}, {"series": count})
 
 
 def tune(task: Task) -> None:
     snapshot = task.snapshot()
-    rows, corpus = tunable_rows(snapshot), snapshot.corpus
+    try:
+        rows, corpus = tunable_rows(snapshot), snapshot.corpus
+    except Conflict as error:
+        if not task.job.automatic:
+            raise
+        # A failure would hold off the next automatic job, which the very next write may make possible.
+        task.publish(snapshot, {}, {"skipped": error.message}, settled=True)
+        return
     # Classes are numbered by their names, which unlike their codes are the same in every process.
     classes = np.argsort(np.argsort(np.array(snapshot.columns.label_names[1:], object)))[
         snapshot.columns.labels[rows] - 1
