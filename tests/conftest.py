@@ -1,9 +1,11 @@
 import os
 import uuid
+from contextlib import closing
 
 import psycopg
 import pytest
 
+from app.catalog.catalog import Catalog
 from app.config import Config
 from tests import postgres
 from tests.service import running
@@ -47,3 +49,46 @@ def embedded(tmp_path):
     """A service on SQLite alone, for tests in which the database plays no part."""
     with running(Config(data_dir=tmp_path / "data")) as service:
         yield service
+
+
+@pytest.fixture(scope="module")
+def _module_service(tmp_path_factory):
+    with running(
+        Config(data_dir=tmp_path_factory.mktemp("data"), database_url=None, blob_url=None, api_key=None)
+    ) as one:
+        yield one
+
+
+@pytest.fixture
+def shared(_module_service):
+    """Like `embedded`, but one server does for a whole module of short tests. Each finds it without collections."""
+    yield _module_service
+    for collection in _module_service.get("/v1/collections")["collections"]:
+        _module_service.call("DELETE", collection["name"])
+
+
+@pytest.fixture
+def catalog(config):
+    """A store without a server."""
+    catalog = Catalog(config)
+    with closing(catalog.database):
+        catalog.database.migrate()
+        yield catalog
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Act once, just after a job has stored a blob and before it commits."""
+
+    def arrange(action):
+        store, actions = Catalog.store, [action]
+
+        def store_and_act(*args):
+            blob = store(*args)
+            while actions:
+                actions.pop()()
+            return blob
+
+        monkeypatch.setattr(Catalog, "store", store_and_act)
+
+    return arrange

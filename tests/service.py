@@ -77,9 +77,9 @@ class Service:
         with closing(catalog.database):
             yield Worker(catalog, handlers), catalog
 
-    def run_jobs(self, *kinds):
+    def run_jobs(self, *kinds, **handlers):
         """Run the queued jobs of these kinds, or of all, and those that follow from them, without their delays."""
-        with self.worker({kind: HANDLERS[kind] for kind in kinds or HANDLERS}) as (worker, catalog):
+        with self.worker(handlers or {kind: HANDLERS[kind] for kind in kinds or HANDLERS}) as (worker, catalog):
             while True:
                 with catalog.database.writing() as tx:
                     tx.execute(jobs.update().where(jobs.c.state == "queued").values(due_at=0))

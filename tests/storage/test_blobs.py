@@ -1,0 +1,111 @@
+"""Blobs live as long as something names them, and no longer."""
+
+import io
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from app.errors import Unavailable
+from app.storage import garbage, tables
+from tests.service import error_of, npy, running
+
+SERIES = np.random.default_rng(0).normal(size=(50, 8))
+
+
+def files(config):
+    return {path.name for path in (config.data_dir / "blobs").iterdir()}
+
+
+@pytest.fixture
+def no_grace(monkeypatch):
+    monkeypatch.setattr(garbage, "RETIRED_SECONDS", -1)
+    monkeypatch.setattr(garbage, "UNNAMED_SECONDS", -1)
+
+
+def sweep(service):
+    with service.worker() as (worker, _):
+        worker.sweep()
+    return files(service.config)
+
+
+def test_only_what_is_named_is_kept(service, no_grace):
+    job = service.call("POST", "c/imports", params={"filename": "f.npy"}, content=npy(SERIES))
+    [upload] = sweep(service)
+    assert service.finish(job)["state"] == "succeeded"
+    [series] = sweep(service)
+    assert series != upload
+    assert service.upload("c", "f.npy", npy(SERIES + 1))["state"] == "failed"
+    assert sweep(service) == {series}
+    for summary in ("paa", "pca"):
+        service.result("c/index", summary=summary)
+    assert len(sweep(service)) == 2
+    with running(service.config) as restarted:
+        assert restarted.nearest("c", SERIES[7], k=1) == [("f-7", 0)]
+    service.call("POST", "c/imports", params={"filename": "g.npy"}, content=npy(SERIES))
+    service.call("DELETE", "c")
+    assert sweep(service) == set()
+    with service.worker() as (_, catalog), catalog.database.reading() as tx:
+        assert not any(tx.execute(table.select()).all() for table in (tables.garbage, tables.commits, tables.artifacts))
+
+
+def test_readers_and_cancelled_jobs_get_a_grace(service):
+    service.upload("c", "f.npy", npy(SERIES))
+    service.call("POST", "c/imports", params={"filename": "g.npy"}, content=npy(SERIES))
+    before = files(service.config)
+    service.call("DELETE", "c")
+    assert sweep(service) == before
+
+
+def test_a_condemned_blob_cannot_be_named(catalog, no_grace):
+    blob = catalog.blobs.put(io.BytesIO(b"late"))
+    with catalog.database.writing() as tx:
+        assert garbage.condemn(tx) == [blob["key"]]
+    with pytest.raises(Unavailable, match="nothing was stored"), catalog.database.writing() as tx:
+        garbage.keep(tx, [blob["key"]])
+
+
+DIES_IN_A_PUT = """
+import io, os, pathlib, time
+from app.config import Config
+from app.storage import blobs, database, garbage
+
+class Dying(io.BytesIO):
+    def read(self, size):
+        if self.tell() > size:
+            while not os.listdir(Config().data_dir / "blobs"):
+                time.sleep(0.01)
+            os._exit(0)
+        return super().read(size)
+
+garbage.UNNAMED_SECONDS = -1
+blobs.Blobs(Config(), database.Database(Config())).put(Dying(bytes(40 << 20)))
+"""
+
+
+@pytest.mark.parametrize("config", ["sqlite"], indirect=True)
+def test_a_crash_half_way_through_a_blob_leaves_nothing(catalog, config):
+    environment = os.environ | {"WAVEKIN_DATA_DIR": str(config.data_dir)}
+    subprocess.run([sys.executable, "-c", DIES_IN_A_PUT], env=environment, check=True, timeout=60)
+    assert files(config)
+    catalog.blobs.collect_garbage()
+    assert not files(config)
+
+
+@pytest.mark.parametrize("config", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("harm", "code"), [(os.unlink, "blobs_unavailable"), (lambda path: os.truncate(path, 99), "blob_damaged")]
+)
+def test_a_damaged_collection_keeps_no_other_out(config, harm, code):
+    with running(config) as service:
+        service.fill("sound", {"a": [1, 2]})
+        service.upload("damaged", "f.npy", npy(SERIES))
+    for name in files(config):
+        harm(config.data_dir / "blobs" / name)
+    with running(config) as service:
+        assert error_of(service.request("POST", "damaged/query", {"id": "f-0"}), 503).startswith(code)
+        assert service.nearest("sound", [1, 2]) == [("a", 0)]
+        assert [one["name"] for one in service.get("/v1/collections")["collections"]] == ["sound"]
+        service.call("DELETE", "damaged")
