@@ -32,8 +32,9 @@ def _measure(bench, server, name, published):
             return float(np.mean([result["label"] for result in results] == truth))
 
         row = {measure: accuracy(measure=measure) for measure in MEASURES}
-        radius = math.ceil(published["dtw_window_percent"] * published["length"] / 100)
-        row["at window"] = accuracy(measure="dtw", params={"radius": radius})
+        window = published["dtw_window_percent"] * published["length"] / 100
+        for name, rounded in (("dtw, window rounded up", math.ceil), ("dtw, window rounded down", math.floor)):
+            row[name] = accuracy(measure="dtw", params={"radius": rounded(window)})
     return row | {"chosen": job["result"]["measure"], "seconds": seconds}
 
 
@@ -75,17 +76,18 @@ def run(bench):
         group: {name: results[name] for name in results if is_long[name] in kinds} for group, kinds in groups.items()
     }
     table("Mean accuracy", [_summary(group, part, published) for group, part in parts.items() if part])
-    gaps = [
-        {
-            "Set": name,
-            "Measure": ours,
-            "Test series of difference": round((result[ours] - published[name][theirs]) * published[name]["test"]),
+    rivals = {"euclidean": "euclidean", "dtw, window rounded up": "dtw_tuned", "dtw, window rounded down": "dtw_tuned"}
+    rows = []
+    for ours, theirs in rivals.items():
+        gaps = {
+            name: round((results[name][ours] - published[name][theirs]) * published[name]["test"]) for name in results
         }
-        for name, result in results.items()
-        for ours, theirs in (("euclidean", "euclidean"), ("at window", "dtw_tuned"))
-    ]
-    differing = [gap for gap in gaps if gap["Test series of difference"]]
-    table(
-        f"Euclidean, and DTW at the published window: {len(gaps) - len(differing)} of {len(gaps)} are as published",
-        differing or [{"Differences": "none"}],
-    )
+        differing = [f"{name} {gap:+}" for name, gap in gaps.items() if gap]
+        rows.append(
+            {
+                "Measure": ours,
+                "As published": len(gaps) - len(differing),
+                "Others, in test series": ", ".join(differing),
+            }
+        )
+    table("Agreement with the archive", rows)

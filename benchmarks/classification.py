@@ -41,7 +41,6 @@ def _peers(bench, name, searches, folder):
     band = {"metric": "dtw", "params": {"r": (radius + 1.5) / train.shape[1]}}  # wildboar's band leaves out its edge
     calls = {
         "dtw": ("wildboar", given | band),
-        "keogh": ("wildboar_with_keogh", given | band),
         "learned": ("minirocket", given),
     }
     if "dcs" in searches:
@@ -50,7 +49,7 @@ def _peers(bench, name, searches, folder):
         calls["adtw"] = "wildboar", given | {"metric": "adtw", "params": {"p": searches["adtw"]["penalty"]}}
         calls["msm"] = "wildboar", given | {"metric": "msm", "params": {"c": searches["msm"]["cost"]}}
     found = bench.peer("classifiers.all_of", calls=calls)
-    found["dtw"] = found["dcs"] = min(found[call] for call in ("dtw", "keogh", "dtaidistance") if call in found)
+    found["dtw"] = found["dcs"] = min(found[call] for call in ("dtw", "dtaidistance") if call in found)
     return found | {"learned": (found["learned"], None)}
 
 

@@ -2,6 +2,7 @@
 
 Both sides get the thinnest client that Python has for them: a socket with httptools, and libpq's prepared statements.
 Each client is a process, with its requests encoded beforehand, and reads the ids out of every reply.
+Postgres has a process for each client, and Wavekin one for each of the two cores.
 """
 
 import multiprocessing
@@ -133,7 +134,7 @@ def _compare(bench, name):
     stored, queries = bench.windows(name, ROWS)
     series, asked = np.load(stored), np.load(queries)
     truth = brute_force(series, asked)[0]
-    with _pgvector(series) as url, bench.scratch() as folder, bench.server(folder) as server:
+    with _pgvector(series) as url, bench.scratch() as folder, bench.server(folder, "--processes", "2") as server:
         server.import_file("c", stored, id_prefix="")
         server.settle("c")
         targets = (0.9, 0.92, 0.93, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 1)

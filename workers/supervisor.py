@@ -1,18 +1,32 @@
-"""Keeps a process running for each lane of jobs."""
+"""Keeps child processes running. Each ends when its standard input does, so none can outlive its supervisor."""
 
 import logging
+import os
+import select
+import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
+from typing import NamedTuple
 
-_LANES = ("data", "compute")
+
+class Child(NamedTuple):
+    name: str
+    command: tuple[str, ...]  # a module and its arguments
+    descriptors: tuple[int, ...] = ()
+
+
+WORKER = [Child(f"{lane} worker", ("workers", lane)) for lane in ("data", "compute")]
 
 logger = logging.getLogger("wavekin.worker")
 
 
-def _start(lane: str) -> subprocess.Popen[bytes]:
+def _start(child: Child) -> subprocess.Popen[bytes]:
     # -P keeps a folder called app or workers in the user's directory from being taken for ours.
-    return subprocess.Popen([sys.executable, "-P", "-m", "workers", lane], stdin=subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", *child.command], stdin=subprocess.PIPE, pass_fds=child.descriptors
+    )
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
@@ -23,16 +37,32 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
             process.kill()
 
 
-def supervise(stopping: threading.Event) -> None:
+def supervise(children: list[Child], stopping: threading.Event) -> None:
     """Run until `stopping` is set."""
-    processes = {lane: _start(lane) for lane in _LANES}
+    processes = {child: _start(child) for child in children}
     try:
         while not stopping.wait(1):
-            for lane, process in processes.items():
+            for child, process in processes.items():
                 if process.poll() is not None:
-                    logger.warning("The %s worker ended with status %s, and starts again", lane, process.returncode)
+                    logger.warning("The %s ended with status %s, and starts again", child.name, process.returncode)
                     _stop(process)
-                    processes[lane] = _start(lane)
+                    processes[child] = _start(child)
     finally:
         for process in processes.values():
             _stop(process)
+
+
+def follow_supervisor(end: Callable[[], None]) -> None:
+    """In a child: call `end`, from a thread, when the supervisor says so or is gone."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to all, and the supervisor acts on it
+    # A service manager sends SIGTERM to every process. A handler would wait for a kernel to end; the pipe does not.
+    signalled, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+
+    def wait() -> None:
+        select.select([sys.stdin, signalled], [], [])
+        end()
+
+    threading.Thread(target=wait, daemon=True).start()

@@ -96,8 +96,10 @@ def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array,
     return Found(measure.nearest(corpus, queries, k, within), np.ones(len(places), np.bool_), summary)
 
 
-def vote(labels: list[Any]) -> tuple[Any, Counter[Any]]:
+def vote(labels: list[Any]) -> tuple[Any, dict[Any, int]]:
     """Labels come nearest first, and so a tie goes to the class with the nearest member."""
+    if len(labels) == 1:
+        return labels[0], {labels[0]: 1}
     votes = Counter(labels)
     return max(votes, key=votes.__getitem__, default=None), votes
 
@@ -125,20 +127,23 @@ def _settle(snapshot: Snapshot, search: Search, classify: bool) -> Chosen:
     return chosen
 
 
-def _neighbors(columns: Columns, rows: list[int], distances: list[float]) -> list[dict[str, Any]]:
-    """Written for speed: this is a good share of a quick query."""
+def _neighbors(columns: Columns, best: Best) -> list[list[dict[str, Any]]]:
+    """For each query. Written for speed: this is a good share of a quick one."""
     text, offsets, names = columns.ids.data.data, columns.ids.offsets.data, columns.label_names
     labels = columns.labels.data if columns.labelled_count else None
     documents = len(columns.documents.offsets) > 2
     return [
-        {
-            "id": str(text[offsets[row] : offsets[row + 1]], "utf-8"),
-            "distance": distance,
-            "label": labels and names[labels[row]],
-            "metadata": orjson.Fragment(columns.metadata_of(row)) if documents else _NO_METADATA,
-        }
-        for row, distance in zip(rows, distances, strict=True)
-        if row >= 0
+        [
+            {
+                "id": str(text[offsets[row] : offsets[row + 1]], "utf-8"),
+                "distance": distance,
+                "label": labels and names[labels[row]],
+                "metadata": orjson.Fragment(columns.metadata_of(row)) if documents else _NO_METADATA,
+            }
+            for row, distance in zip(rows, distances, strict=True)
+            if row >= 0
+        ]
+        for rows, distances in zip(best.rows.tolist(), best.distances.tolist(), strict=True)
     ]
 
 
@@ -162,10 +167,9 @@ def answer(snapshot: Snapshot, search: Search, asked: Values | str, *, classify:
         check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS)
     best, exact, summary = nearest(snapshot, measure, places, allowed[None], k, search)
     took, params, replies = round((time.perf_counter() - started) * 1e3 / len(places), 4), vars(measure), []
-    for rows, distances, examined, proved in zip(
-        best.rows.tolist(), best.distances.tolist(), best.examined.tolist(), exact.tolist(), strict=True
+    for neighbors, examined, proved in zip(
+        _neighbors(columns, best), best.examined.tolist(), exact.tolist(), strict=True
     ):
-        neighbors = _neighbors(columns, rows, distances)
         stats = {"exact": proved, "examined": examined, "summary": summary, "took_ms": took}
         reply: dict[str, Any] = {"neighbors": neighbors, "measure": measure.name, "params": params, "stats": stats}
         if classify:

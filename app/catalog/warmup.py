@@ -34,7 +34,9 @@ def warm_up() -> None:
 
     frame = fit_frame(shape, places)
     bank = minirocket.fit(shape, places, *frame, np.random.default_rng(0))
-    learned = Learned.of(space.Space(bank, bank.biases, np.zeros((1, len(bank.biases), 16), np.float32)))
+    learned = Learned.of(
+        space.Space(bank, bank.biases.astype(np.float32), np.zeros((1, len(bank.biases), 16), np.float32))
+    )
     for kind in MEASURES.values():
         best = (learned if kind is Learned else kind.default(shape)).nearest(Corpus(rows), unseeded(places, allowed), 1)
     merge(rows, best, best.fork())

@@ -107,6 +107,29 @@ def floats(_: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """a[0], b[0], a[1], b[1] and so on."""
+    order = [lane + side for lane in range(a.lanes) for side in (0, a.lanes)]
+    mask = ir.Constant(ir.VectorType(_INT, len(order)), order)
+    return Vector(a.dtype, 2 * a.lanes)(a, a), lambda _, builder, __, args: builder.shuffle_vector(*args, mask)
+
+
+@_intrinsic
+def short_keys(_: Any, vector: Any) -> Any:
+    """The top 16 bits of each float32, as int16 that order as the floats do. Twice as many fit in a register."""
+    keys = Vector(types.int16, vector.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        short = ir.IntType(16)
+        halves = builder.bitcast(args[0], ir.VectorType(short, 2 * vector.lanes))
+        top = _pick(builder, halves, range(1, 2 * vector.lanes, 2))
+        sign, magnitude = (_broadcast(builder, short(value), vector.lanes) for value in (15, 0x7FFF))
+        return builder.xor(top, builder.and_(builder.ashr(top, sign), magnitude))
+
+    return keys(Vector(types.float32, vector.lanes)), emit
+
+
+@_intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, fused where the processor can."""
     return a(a, b, c), lambda _, builder, __, args: _call(builder, f"llvm.fmuladd.{_suffix(a)}", args[0].type, *args)

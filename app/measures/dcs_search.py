@@ -15,7 +15,7 @@ from app.measures.dcs_build import dictionaries
 from app.measures.dcs_match import Dictionary, Rule, empty_dictionary, longest, unpack
 from app.measures.nearby import likely_neighbors
 
-CELLS_A_POINT = 60  # a point of a pair takes about as long as this many cells of an elastic table
+CELLS_A_POINT = 120  # a point of a pair takes about as long as this many cells of an elastic table
 _LIKELY = 16
 _FUZZ = 1e-6  # more than rounding adds to a bound
 

@@ -11,6 +11,7 @@ from app.kernels.frame import narrow
 from app.kernels.jit import Array, entry, f32, inlined, kernel
 from app.kernels.memory import aligned
 from app.kernels.rows import PAD, Rows, Shape, prepare
+from app.kernels.simd import load, lowest_bit
 from app.measures import lanes
 from app.measures.corpus import Corpus, Dense, Queries, scan_on_all_cores
 from app.measures.envelope import Envelope, lower_bound, wrap
@@ -19,6 +20,7 @@ from app.measures.nearby import likely_neighbors
 from app.measures.recurrence import MARGIN, Recurrence, Wavefront, distance, set_query
 
 _CHUNK = 2048  # rows whose bounds are sorted together
+_WORTH_SORTING = 1000  # the radius times the width: a smaller table takes less time than its share of a sort
 _ROUNDING = 2.0**-23
 
 
@@ -43,7 +45,7 @@ class _Task(NamedTuple):
 
 def _scratch(shape: Shape, k: int) -> _Scratch:
     # One allocation, cut up: for a small search, many would take longer than the search does.
-    width, per_lane = shape.width, (1, 1, 1, shape.channels * PAD, shape.length + 2)
+    width, per_lane = shape.width, (1, 1, 1, (shape.channels + 1) * PAD, shape.length + 2)
     sizes = [width, width, width, 4 * shape.stride + 2 * PAD, *(LANES * size for size in per_lane)]
     memory, singles, at = aligned((sum(sizes),), np.float32), [], 0
     for size in sizes:
@@ -91,7 +93,8 @@ def _confirm(task: _Task, row: int, scratch: _Scratch) -> None:
 @kernel
 def _sift_waiting(task: _Task, rule: Recurrence, count: int, scratch: _Scratch) -> None:
     pack, taken = scratch.pack, 0
-    shortlist.sort(scratch.waiting[:count])
+    if count > LANES and rule.radius * len(scratch.narrow) > _WORTH_SORTING:
+        shortlist.sort(scratch.waiting[:count])
     while taken < count:
         filled = 0
         while taken < count and filled < LANES:
@@ -107,15 +110,15 @@ def _sift_waiting(task: _Task, rule: Recurrence, count: int, scratch: _Scratch) 
         task.best.examined[task.query] += filled
         if not lanes.sift(task.rows.shape, rule, task.dense.values, scratch.narrow, scratch.envelope, pack):
             continue
-        for _ in range(filled):
-            lane = 0
+        passed = (load(pack.costs, 0, LANES) <= load(pack.limits, 0, LANES)) & ((1 << filled) - 1)
+        while passed:  # the least first, since it lowers the limit for the others
+            lane = lowest_bit(passed)
+            for other in range(lane, filled):
+                lane = other if passed >> other & 1 and pack.costs[other] < pack.costs[lane] else lane
+            _confirm(task, pack.rows[lane], scratch)
             for other in range(filled):
-                lane = other if pack.costs[other] < pack.costs[lane] else lane
-            if pack.costs[lane] == np.inf:
-                break
-            if pack.costs[lane] <= _limit(task, task.dense.peaks[pack.rows[lane]]):
-                _confirm(task, pack.rows[lane], scratch)
-            pack.costs[lane] = np.inf
+                pack.limits[other] = _limit(task, task.dense.peaks[pack.rows[other]])
+            passed &= (load(pack.costs, 0, LANES) <= load(pack.limits, 0, LANES)) & ~(1 << lane)
 
 
 @entry

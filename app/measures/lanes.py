@@ -11,7 +11,7 @@ import numpy as np
 
 from app.kernels.jit import Array, f32, inlined, kernel, u64
 from app.kernels.rows import PAD, Shape
-from app.kernels.simd import Vec, fma, load, splat, store
+from app.kernels.simd import Vec, fma, interleave, load, splat, store
 from app.measures.envelope import Envelope, least_cost
 from app.measures.recurrence import Recurrence, msm_cell, warp_cell
 
@@ -25,7 +25,7 @@ class Pack(NamedTuple):
     limits: Array  # (LANES); negative in an empty lane
     bounds: Array  # (LANES): each candidate's lower bound under the envelope
     costs: Array  # (LANES): the result; infinite where abandoned
-    points: Array  # (channels, PAD, LANES): the candidates' next points
+    points: Array  # (channels + 1, PAD, LANES): the candidates' next points, and room to transpose them
     cells: Array  # (length + 2) * LANES: one row of the table, with column j at j + 1
 
 
@@ -36,12 +36,23 @@ def laid_out_at(shape: Shape, i: int) -> int:
 
 
 @inlined
+def _riffle(source: Array, target: Array) -> None:
+    for i in range(0, PAD * LANES // 2, PAD):
+        store(target, 2 * i, interleave(load(source, i, PAD), load(source, PAD * LANES // 2 + i, PAD)))
+
+
+@kernel
 def _gather(shape: Shape, values: Array, first: int, channels: int, i: int, pack: Pack) -> None:
+    """Transpose the candidates' next points. Each riffle moves one bit of the lane's number to the other end."""
+    spare = pack.points[channels * PAD * LANES :]
     for channel in range(channels):
+        points, at = pack.points[channel * PAD * LANES :], (first + channel) * shape.stride + i
         for lane in range(LANES):
-            source = values[pack.rows[lane], (first + channel) * shape.stride + i :]
-            for step in range(PAD):
-                pack.points[(channel * PAD + step) * LANES + lane] = source[step]
+            store(spare, lane * PAD, load(values, pack.rows[lane] * values.shape[1] + at, PAD))
+        _riffle(spare, points)
+        for _ in range(2):
+            _riffle(points, spare)
+            _riffle(spare, points)
 
 
 @inlined

@@ -3,8 +3,10 @@
 import importlib
 import json
 import sys
+import warnings
 from pathlib import Path
 
+warnings.simplefilter("ignore", FutureWarning)
 name, arguments, out = sys.argv[1:]
 module, function = name.split(".")
 result = getattr(importlib.import_module(f"benchmarks.peers.{module}"), function)(**json.loads(arguments))

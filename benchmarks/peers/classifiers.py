@@ -21,23 +21,6 @@ def wildboar(path, most, metric, params):
     return seconds / len(test), distances.ravel()
 
 
-def wildboar_with_keogh(path, most, metric, params):
-    from wildboar.distance import argmin_distance
-    from wildboar.distance.lb import DtwKeoghLowerBound
-
-    train, _, test = _load(path, most)
-    bound = DtwKeoghLowerBound(r=params["r"]).fit(train)
-
-    def search():
-        bounds = bound.transform(test)
-        return argmin_distance(
-            test, train, k=1, metric=metric, metric_params=params, lower_bound=bounds, return_distance=True
-        )
-
-    seconds, (_, distances) = best_of(search)
-    return seconds / len(test), distances.ravel()
-
-
 def dtaidistance(path, most, radius):
     from dtaidistance.subsequence.dtw import subsequence_search
 

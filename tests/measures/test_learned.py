@@ -13,12 +13,14 @@ from tests import naive, samples
 
 
 def naive_features(series, bank, nudge):
-    biases, features = iter(bank.biases + nudge), []
+    biases = minirocket.value_of(bank.biases)
+    biases, features = iter(biases + nudge * (1e-4 + np.abs(biases) / 127)), []
     for index, (differences, dilation, count) in enumerate(bank.passes):
         source = np.diff(series) if differences else series
         padded, length = np.pad(source, [(0, 0), (4 * dilation,) * 2]), source.shape[1]
         for which, raised in enumerate(itertools.combinations(range(9), 3)):
-            summed = padded[[channel for channel in bank.channels[index, which] if channel >= 0]].sum(axis=0)
+            size, *channels = bank.channels[index, list(itertools.combinations(range(8), 2)).index(raised[:2])]
+            summed = padded[channels[:size]].sum(axis=0)
             output = sum((2 if tap in raised else -1) * summed[tap * dilation :][:length] for tap in range(9))
             if (index + which) % 2 and length > 8 * dilation:
                 output = output[4 * dilation : -4 * dilation]
@@ -32,9 +34,9 @@ def test_features_equal_the_naive_ones(length, channels):
     shape, places = samples.corpus(values).shape, samples.places(values)
     bank = minirocket.fit(shape, places[1:], np.zeros(channels), 1.0, np.random.default_rng(0))
     found = minirocket.transform(shape, bank, places[:1])[0]
-    assert len(found) == minirocket.FEATURES * (2 if length > 1 else 1)
-    # An output can equal a bias, and then rounding decides.
-    least, most = (naive_features(naive.normalised(values[0]), bank, nudge) for nudge in (1e-4, -1e-4))
+    assert len(found) == minirocket.FEATURES + 84 * 48 * (length > 1)
+    # A bias has 8 significant bits, and an output can lie within them.
+    least, most = (naive_features(naive.normalised(values[0]), bank, nudge) for nudge in (1, -1))
     assert ((found >= np.float32(least) - 1e-6) & (found <= np.float32(most) + 1e-6)).all()
 
 
