@@ -1,7 +1,9 @@
 """The speed of 1-NN on one thread, beside wildboar, dtaidistance and aeon, in process and through HTTP."""
 
+import itertools
 import math
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -12,10 +14,13 @@ from app.catalog.catalog import Catalog
 from app.config import Config
 from app.formats.batch import values_of_array
 from app.kernels import pool
+from app.measures.dcs import Dcs
+from app.measures.dcs_build import dictionaries
 from benchmarks import data
 from benchmarks.accuracy import tuned_store
 from benchmarks.harness import as_json, table
 from benchmarks.timing import best_of
+from tests import samples
 
 _QUERIES = 100
 
@@ -81,7 +86,19 @@ def _compare(bench, server, catalog, name):
         }
 
 
+def _dictionary_growth():
+    rows, noise = [], np.random.default_rng(0).normal(size=(1, 1, 400_000))
+    for (kind, signal), match in itertools.product({"noise": noise, "walk": noise.cumsum(axis=2)}.items(), ("strict", "mean")):
+        row, rule = {"Series": kind, "Match": match}, Dcs(delta=0, match=match).rule
+        for length in (25_000, 100_000, 400_000):
+            corpus = samples.corpus(part := signal[..., :length].copy())
+            row[f"{part.size:,} points"] = best_of(partial(dictionaries, corpus.shape, rule, corpus.rows.places))[0] * 1e3
+        rows.append(row)
+    table("Milliseconds to build one DCS dictionary", rows)
+
+
 def run(bench):
+    _dictionary_growth()
     with bench.server(bench.work / "labelled", threads=1) as server:
         catalog = Catalog(Config(data_dir=bench.work / "labelled"))
         with closing(catalog.database):

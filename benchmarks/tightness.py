@@ -9,12 +9,10 @@ from app.index.index import Index, plain_request
 from app.index.search import Plan
 from app.kernels.ids import texts_of
 from app.kernels.rows import Rows, places_of, shape_of
-from benchmarks import data
 from benchmarks.harness import table
 from workers.indexing import fit
 
 BUDGETS = (100, 300, 1000, 3000, 10_000)
-_SECONDS = 8.0  # of training, the same for every variant
 VARIANTS = {
     "PAA": ({"summary": "paa"}, True),
     "PCA": ({"summary": "pca"}, True),
@@ -31,7 +29,7 @@ def _places(series):
 
 
 def _tightness(rows, asked, options, preserve_squares):
-    members, options = np.arange(len(rows.places)), Indexing(train_seconds=_SECONDS, **options)
+    members, options = np.arange(len(rows.places)), Indexing(**options)
     model = fit(rows, members, options, lambda _: None, preserve_squares=preserve_squares)
     index = Index.build(rows, members, model.book, model.summary, model.summaries)
     request = plain_request(asked, np.ones((1, len(members)), bool))
@@ -58,7 +56,7 @@ def _plot(results, path):
 
 def run(bench):
     results = {}
-    for name in bench.chosen(data.SIGNALS):
+    for name in bench.chosen(["walk", "seismic", "vibration"]):
         series, queries = map(np.load, bench.windows(name, 200_000))
         ids = texts_of([str(row) for row in range(len(series))])
         rows = Rows(shape_of(1, series.shape[1], zscore=True), _places(series), *ids)
