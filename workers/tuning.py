@@ -37,7 +37,9 @@ def tune(task: Task) -> None:
         if not task.job.automatic:
             raise
         # A failure would hold off the next automatic job, which the very next write may make possible.
-        task.publish(snapshot, {}, {"skipped": error.message}, settled=True)
+        wanted = snapshot.columns.count and DICTIONARIES not in snapshot.artifacts  # the planner leaves them to tuning
+        artifacts = {DICTIONARIES: _dictionaries(task, snapshot, {})} if wanted else {}
+        task.publish(snapshot, artifacts, {"skipped": error.message}, settled=True)
         return
     # Classes are numbered by their names, which unlike their codes are the same in every process.
     classes = np.argsort(np.argsort(np.array(snapshot.columns.label_names[1:], object)))[

@@ -128,13 +128,13 @@ def test_tuning_waits_for_a_second_group(embedded):
         embedded.post("c/series", series=[one])
 
     embedded.call("PUT", "c", {"group_by": "patient"})
-    store(0, "p")
     for _ in range(30):
         store(0, "p")
     store(1, "p")
     assert "'patient'" in error_of(embedded.request("POST", "c/tune"), 409)
     embedded.run_jobs()
     assert not classify(embedded, SERIES[0])["tuned"]
+    assert embedded.get("c")["dictionaries"]
     store(2, "q")
     embedded.run_jobs()
     assert classify(embedded, SERIES[0])["tuned"]
