@@ -12,7 +12,7 @@ from app.index.index import Index, plain_request
 from app.index.summaries import Linear, summarise
 from app.kernels.best import merge
 from app.kernels.frame import fit_frame
-from app.kernels.rows import Rows, originals
+from app.kernels.rows import Rows, originals, prepared
 from app.measures import minirocket, space
 from app.measures.corpus import Corpus, unseeded
 from app.measures.learned import Learned
@@ -29,6 +29,7 @@ def warm_up() -> None:
     rows, places, allowed = Rows(shape, columns.places, *columns.ids), columns.places, columns.alive[None]
     columns.find(parts.strings(["a"]))
     originals(places, 1)
+    prepared(shape, places)
 
     subsequences.warm_up(columns)
 
