@@ -88,11 +88,15 @@ def _compare(bench, server, catalog, name):
 
 def _dictionary_growth():
     rows, noise = [], np.random.default_rng(0).normal(size=(1, 1, 400_000))
-    for (kind, signal), match in itertools.product({"noise": noise, "walk": noise.cumsum(axis=2)}.items(), ("strict", "mean")):
+    for (kind, signal), match in itertools.product(
+        {"noise": noise, "walk": noise.cumsum(axis=2)}.items(), ("strict", "mean")
+    ):
         row, rule = {"Series": kind, "Match": match}, Dcs(delta=0, match=match).rule
         for length in (25_000, 100_000, 400_000):
             corpus = samples.corpus(part := signal[..., :length].copy())
-            row[f"{part.size:,} points"] = best_of(partial(dictionaries, corpus.shape, rule, corpus.rows.places))[0] * 1e3
+            row[f"{part.size:,} points"] = (
+                best_of(partial(dictionaries, corpus.shape, rule, corpus.rows.places))[0] * 1e3
+            )
         rows.append(row)
     table("Milliseconds to build one DCS dictionary", rows)
 

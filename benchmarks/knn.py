@@ -29,7 +29,7 @@ class Searcher:
     def __init__(self, snapshot, queries):
         self.snapshot, self.queries = snapshot, queries
         self.places = places_of(queries, np.arange(len(queries) + 1) * queries.shape[1], 1)
-        self._allowed, self._measure = snapshot.columns.alive[None], Euclidean()
+        self._allowed, self._measure = snapshot.columns.alive, Euclidean()
 
     def rows(self, places, options):
         return search.nearest(self.snapshot, self._measure, places, self._allowed, K, options).best.rows

@@ -10,7 +10,7 @@ import httpx
 import numpy as np
 import uvicorn
 
-from app.api.application import create_app
+from app.api.application import Application
 from app.catalog.catalog import Catalog
 from app.storage.tables import jobs
 from workers.loop import LANES, Worker
@@ -107,7 +107,8 @@ class Service:
 def running(config):
     catalog = Catalog(config)
     catalog.database.migrate()
-    server = uvicorn.Server(uvicorn.Config(create_app(catalog, config.api_key), log_config=None, ws="none"))
+    application = Application(catalog, config.api_key)
+    server = uvicorn.Server(uvicorn.Config(application, http=application.protocol, log_config=None, ws="none"))
     with closing(catalog.database), socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -34,8 +34,8 @@ class Verdict(NamedTuple):
 def _classify(
     snapshot: Snapshot, measure: Measure, allowed: Array, k: int, test: Snapshot, rows: Array, refitted: bool = False
 ) -> Iterator[Verdict]:
-    columns, mask = snapshot.columns, np.zeros((1, len(snapshot.corpus)), np.bool_)
-    mask[0, allowed] = True
+    columns, mask = snapshot.columns, np.zeros(len(snapshot.corpus), np.bool_)
+    mask[allowed] = True
     # A fold's own fit must place every row that it is shown, so it is shown no others.
     alone = snapshot.corpus.subset(allowed) if refitted else None
     step = min(256, rows_in(test.corpus.shape, 1 << 20))

@@ -11,11 +11,12 @@ from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from app.api import collections, guard, jobs, replies, search
 from app.api.errors import error_reply, json_reply
 from app.api.keeper import Keeper
+from app.api.protocol import protocol_with
 from app.catalog.catalog import Catalog
 from app.errors import Unavailable, WavekinError
 
@@ -67,18 +68,27 @@ def _routes(catalog: Catalog, searches: search.SearchRoutes, on_ready: Callable[
     return api
 
 
-def create_app(catalog: Catalog, api_key: str | None, on_ready: Callable[[], None] = lambda: None) -> ASGIApp:
-    searches = search.SearchRoutes(catalog)
-    api = _routes(catalog, searches, on_ready)
+class Application:
+    """Guards every request, and takes searches past FastAPI."""
 
-    async def gateway(scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, catalog: Catalog, api_key: str | None, on_ready: Callable[[], None] = lambda: None) -> None:
+        self._api_key, self._searches = api_key, search.SearchRoutes(catalog)
+        self._api = _routes(catalog, self._searches, on_ready)
+        self.protocol = protocol_with(self._shortcut)  # for uvicorn's `http` setting
+
+    def _shortcut(self, scope: Scope, body: bytes) -> bytes | None:
+        try:
+            guard.admit(scope, self._api_key)
+            return self._searches.shortcut(scope["path"], body)
+        except Exception:  # the long way meets it again, and reports it
+            return None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             try:
-                guard.admit(scope, api_key)
+                guard.admit(scope, self._api_key)
                 if scope["method"] == "POST" and (route := search.PATH.fullmatch(scope["path"])):
-                    return await searches(route, scope, receive, send)
+                    return await self._searches(route, scope, receive, send)
             except Exception as error:
                 return await error_reply(error)(scope, receive, send)
-        return await api(scope, receive, send)
-
-    return gateway
+        return await self._api(scope, receive, send)

@@ -29,49 +29,66 @@ _QUICK_SECONDS = 5e-4
 _JSON = (b"content-type", b"application/json")
 
 
+def _kind_of(name: str, options: Search) -> tuple[Any, ...]:
+    return name, options.k, options.recall, options.budget
+
+
 class SearchRoutes:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._threads = ThreadPoolExecutor(16, thread_name_prefix="search")
         self._took: dict[tuple[Any, ...], float] = {}  # a moving average of seconds, for each kind of plain query
+        self._quick_routes: dict[str, re.Match[str]] = {}  # by path: those whose last query was answered at once
 
     def _reply(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool, batch: bool) -> bytes:
         snapshot = snapshot or self._catalog.current(name)
         results = search.answer(snapshot, asked.search, asked.series, classify=classify)
         return orjson.dumps({"results": results} if batch else results[0])
 
-    def _timed(self, kind: tuple[Any, ...], *args: Any) -> bytes:
-        started = time.thread_time()
-        reply = self._reply(*args)
+    def _timed(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool) -> bytes:
+        started, kind = time.thread_time(), _kind_of(name, asked.search)
+        reply = self._reply(name, snapshot, asked, classify, False)
         took = time.thread_time() - started
         if len(self._took) > 4096:
             self._took.clear()
         self._took[kind] = 0.9 * self._took.get(kind, took) + 0.1 * took
         return reply
 
+    def _at_once(self, name: str, asked: Asked, classify: bool) -> bytes | None:
+        """A hand-off would double the time of a quick query, so one runs right here if nothing in it can block."""
+        quick = self._took.get(_kind_of(name, asked.search), 1) < _QUICK_SECONDS
+        if quick and self._catalog.database.embedded and search.is_plain(asked.search, classify):
+            snapshot = self._catalog.if_current(name)
+            if snapshot and snapshot.is_warm():
+                return self._timed(name, snapshot, asked, classify)
+        return None
+
+    def shortcut(self, path: str, body: bytes) -> bytes | None:
+        """The reply to a single query, if it can be had at once. This is only tried while that keeps working."""
+        if (route := self._quick_routes.pop(path, None)) is None:
+            return None
+        if reply := self._at_once(route[1], parse(body, b"", False), route[2] == "classify"):
+            self._quick_routes[path] = route
+        return reply
+
     def _in_thread(self, work: Callable[..., T], *args: Any) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
 
-    async def _answer(self, name: str, body: bytes, query_string: bytes, classify: bool, batch: bool) -> bytes:
+    async def _answer(self, route: re.Match[str], body: bytes, query_string: bytes) -> bytes:
+        name, classify, batch = route[1], route[2] == "classify", bool(route[3])
         if batch or len(body) > SMALL_BYTES:
             asked = await self._in_thread(parse, body, query_string, batch)
             return await self._in_thread(self._reply, name, None, asked, classify, batch)
         asked = parse(body, query_string, False)
-        if not search.is_plain(options := asked.search, classify):
-            return await self._in_thread(self._reply, name, None, asked, classify, False)
-        # A hand-off would double the time of a quick query, so one runs right here if nothing in it can block.
-        kind = name, options.k, options.recall, options.budget
-        if self._catalog.database.embedded and self._took.get(kind, 1) < _QUICK_SECONDS:
-            snapshot = self._catalog.if_current(name)
-            if snapshot and snapshot.is_warm():
-                return self._timed(kind, name, snapshot, asked, classify, False)
-        return await self._in_thread(self._timed, kind, name, None, asked, classify, False)
+        if reply := self._at_once(name, asked, classify):
+            self._quick_routes[route.string] = route
+            return reply
+        if search.is_plain(asked.search, classify):
+            return await self._in_thread(self._timed, name, None, asked, classify)
+        return await self._in_thread(self._reply, name, None, asked, classify, False)
 
     async def __call__(self, route: re.Match[str], scope: Scope, receive: Receive, send: Send) -> None:
-        name, verb, batch = route.groups()
-        reply = await self._answer(
-            name, await read_body(scope, receive), scope["query_string"], verb == "classify", bool(batch)
-        )
+        reply = await self._answer(route, await read_body(scope, receive), scope["query_string"])
         await send(
             {"type": "http.response.start", "status": 200, "headers": [_JSON, (b"content-length", b"%d" % len(reply))]}
         )

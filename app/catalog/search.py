@@ -66,9 +66,9 @@ def check_work(measure: Measure, snapshot: Snapshot, pairs: float, most: float) 
 def _by_index(
     snapshot: Snapshot, index: Index, places: Array, allowed: Array, k: int, search: Search
 ) -> tuple[Best, Array]:
-    rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed), None
+    rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed[None]), None
     within = math.inf if search.max_distance is None else search.max_distance
-    if not np.may_share_memory(allowed, snapshot.columns.alive) and (few := index.if_few(allowed[0])) is not None:
+    if allowed is not snapshot.columns.alive and (few := index.if_few(allowed)) is not None:
         return index.nearest(rows, request._replace(only=few), Plan(0, 0, True), k, within)
     if search.budget is not None and search.budget < snapshot.columns.count:
         plan = Plan(0, max(search.budget, k), False)
@@ -79,7 +79,7 @@ def _by_index(
 
 
 def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array, k: int, search: Search) -> Found:
-    """`allowed` is a mask of rows, shaped (1, rows)."""
+    """`allowed` is a mask of rows."""
     corpus, is_euclidean = snapshot.corpus, isinstance(measure, Euclidean)
     if not snapshot.columns.count:
         return Found(nothing_yet(len(places), 1), np.ones(len(places), np.bool_), None)
@@ -88,6 +88,7 @@ def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array,
     summary = snapshot.derived[INDEX].artifact.info["summary"] if index else None
     if index and is_euclidean:
         return Found(*_by_index(snapshot, index, places, allowed, k, search), summary)
+    allowed = allowed[None]
     queries = unseeded(places, allowed)
     if index:
         seeds = index.nearest(corpus.rows, plain_request(places, allowed), index.rough_plan(k + 16), k + 16)[0].rows
@@ -165,7 +166,7 @@ def answer(snapshot: Snapshot, search: Search, asked: Values | str, *, classify:
     if not (isinstance(measure, Euclidean) and INDEX in snapshot.derived):
         rows = int(np.count_nonzero(allowed)) if search.filter else columns.count
         check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS)
-    best, exact, summary = nearest(snapshot, measure, places, allowed[None], k, search)
+    best, exact, summary = nearest(snapshot, measure, places, allowed, k, search)
     took, params, replies = round((time.perf_counter() - started) * 1e3 / len(places), 4), vars(measure), []
     for neighbors, examined, proved in zip(
         _neighbors(columns, best), best.examined.tolist(), exact.tolist(), strict=True

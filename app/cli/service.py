@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 import uvicorn
 from threadpoolctl import threadpool_limits
 
-from app.api.application import create_app
+from app.api.application import Application
 from app.api.guard import is_loopback
 from app.catalog import demo
 from app.catalog.catalog import Catalog
@@ -52,8 +52,10 @@ def _server(catalog: Catalog, config: Config, on_ready: Callable[[], None]) -> u
         on_ready()
 
     threadpool_limits(1, "blas")  # requests already have a thread each
+    application = Application(catalog, config.api_key, settle)
     options = uvicorn.Config(
-        create_app(catalog, config.api_key, settle),
+        application,
+        http=application.protocol,
         ws="none",
         log_level="warning",
         access_log=False,

@@ -22,6 +22,7 @@ from app.kernels.memory import aligned_copy
 from app.kernels.rows import Rows
 
 _HEAVY = 8 << 20  # bytes of heads that are worth a second core
+_NOTHING = np.empty((1 << 31, 0), np.int64)  # takes no memory
 _NO_ROWS = np.empty(0, np.int64)
 _FEW = 0.04
 _AT_ONCE = 256  # queries that share a pass over the leaves
@@ -221,5 +222,5 @@ def effort_for(curves: dict[int, Array], k: int, recall: float) -> int | None:
 
 
 def plain_request(places: Array, allowed: Array) -> Request:
-    nothing = np.empty((len(places), 0), np.int64)
+    nothing = _NOTHING[: len(places)]
     return Request(places, allowed, nothing, nothing, _NO_ROWS)
