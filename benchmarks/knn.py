@@ -69,24 +69,28 @@ def _seconds_at(points, recall):
 
 
 def _exact(bench, name, searcher, files):
+    """Wavekin's second core is shown for what it gains. The ratio is on one thread each."""
+    on_two = searcher.one_at_a_time(every=5)[0]
+    with pool.limited_to(1):
+        ours = searcher.one_at_a_time(every=5)[0]
+    peers = {peer: bench.peer(f"knn.{peer}", **files) for peer in ("flat", "panorama", "messi")}
+    return {
+        "Set": name,
+        "Wavekin": ours * 1e3,
+        "FAISS flat": peers["flat"] * 1e3,
+        "PCA + Panorama": peers["panorama"] * 1e3,
+        "MESSI": peers["messi"] * 1e3,
+        "Ratio": min(peers.values()) / ours,
+        "Wavekin on two": on_two * 1e3,
+    }
+
+
+def _batch(bench, name, searcher, files):
     for threads in (1, 2):
         with pool.limited_to(threads):
-            ours = searcher.one_at_a_time(every=5)[0]
-            batch = best_of(lambda: searcher.rows(searcher.places, search.Search()))[0]
-        peers = {peer: bench.peer(f"knn.{peer}", threads, **files) for peer in ("flat", "panorama", "messi")}
+            ours = best_of(lambda: searcher.rows(searcher.places, search.Search()))[0]
         product = bench.peer("knn.matrix_product", threads, **files)[0]
-        yield {
-            "Set": name,
-            "Threads": threads,
-            "One query, ms": ours * 1e3,
-            "FAISS flat": peers["flat"] * 1e3,
-            "PCA + Panorama": peers["panorama"] * 1e3,
-            "MESSI": peers["messi"] * 1e3,
-            "Ratio": min(peers.values()) / ours,
-            "1,000 queries, s": batch,
-            "NumPy": product,
-            "Batch ratio": product / batch,
-        }
+        yield {"Set": name, "Threads": threads, "Wavekin": ours, "NumPy": product, "Ratio": product / ours}
 
 
 def _approximate(bench, name, ours, files):
@@ -117,13 +121,14 @@ def _approximate(bench, name, ours, files):
 
 
 def run(bench):
-    exact, approximate, builds = [], [], []
+    exact, batches, approximate, builds = [], [], [], []
     for name in bench.chosen(data.SIGNALS):
         stored, queries = bench.windows(name)
         files, truth = {"stored": stored, "queries": queries}, brute_force(np.load(stored), np.load(queries))[0]
         np.save(truth_file := bench.work / "truth.npy", truth)
         with built(bench, stored, queries) as (searcher, report, memory):
-            exact += _exact(bench, name, searcher, files)
+            exact.append(_exact(bench, name, searcher, files))
+            batches += _batch(bench, name, searcher, files)
             with pool.limited_to(1):
                 runs = {target: searcher.one_at_a_time(recall=target) for target in _SWEEP}
         recalls = {target: recall_of(found, truth) for target, (_, found) in runs.items()}
@@ -141,6 +146,7 @@ def run(bench):
                 **{f"Target {target}": f"{recalls[target]:.3f}" for target in (*TARGETS, 1)},
             }
         )
-    table("Exact 10-NN in a million windows", exact)
+    table("Milliseconds for one exact 10-NN in a million windows, on one thread", exact)
+    table("Seconds for 1,000 of them at once", batches)
     table("Approximate 10-NN on one thread, at equal measured recall", approximate)
     table("Building on two threads, memory, and the recall that each target gives on unseen queries", builds)
