@@ -14,6 +14,7 @@ K, QUERIES = 10, 3
 LENGTHS = (64, 256, 2048)
 # The points that DTW searches, for each length. The peers would need hours for all of them.
 WARPED = {"ecg": (2_000_000, 1_000_000, 50_000), "vibration": (1_000_000, 60_000, 4096)}
+EVERY = 16  # stumpy gets one recording in so many, as its time grows with the query's length too
 DTW_PEERS = ("ucrdtw", "wildboar", "dtaidistance")
 
 
@@ -51,7 +52,7 @@ def _split(bench, name):
 
 def euclidean(bench, server, folder, name):
     stored, held_out = _split(bench, name)
-    path = _store(server, folder, name, stored)
+    path = _store(server, folder, name, stored := stored[::EVERY])
     for length in LENGTHS:
         queries, asked = _queries(folder, held_out, length)
         took, found = _search(server, name, queries, k=K)
@@ -91,28 +92,38 @@ def warped(bench, server, folder, name):
         }
 
 
+def whole(bench, server, folder, name):
+    stored, held_out = _split(bench, name)
+    _store(server, folder, collection := f"{name}-whole", stored)
+    row = {"Data": name, "Points": f"{stored.size:,}"}
+    for measure, length in (*(("euclidean", length) for length in LENGTHS), ("dtw", 64), ("dtw", 256)):
+        queries = _queries(folder, held_out, length)[0]
+        row[f"{measure} {length}"] = _search(server, collection, queries, k=K, measure=measure)[0] * 1e3
+    yield row
+
+
 def longest(server, folder, appends=1000, points=100):
     rng = np.random.default_rng(0)
     length = limits.RECORDING - (appends + 1) * points
     walk = rng.standard_normal((1, length), np.float32).cumsum(axis=1)
-    yield {"Step": "Import", "ms": timed(lambda: _store(server, folder, "walk", walk))[0] * 1e3}
+    yield {"Step": "Import, ms", "Figure": timed(lambda: _store(server, folder, "walk", walk))[0] * 1e3}
     before, ends = server.memory(), iter(range(length, limits.RECORDING, points))
     with server.poster("walk/append") as post:
         post(as_json(id="0", at=next(ends), values=walk[0, :points]))
         took = timed(lambda: [post(as_json(id="0", at=at, values=walk[0, :points])) for at in ends])[0]
-    yield {"Step": f"Append {points} points", "ms": took / appends * 1e3}
+    yield {"Step": f"Append {points} points, ms", "Figure": took / appends * 1e3}
     server.settle("walk")
     took = each(lambda start: server.get("walk/series/0", start=start, stop=start + 1000), range(0, length, 10**6))[0]
-    yield {"Step": "Read 1,000 points", "ms": took * 1e3}
+    yield {"Step": "Read 1,000 points, ms", "Figure": took * 1e3}
     for measure, size in (("euclidean", 256), ("euclidean", 100_000), ("dtw", 256)):
         took = _search(server, "walk", rng.normal(size=(QUERIES, size)).cumsum(axis=1), measure=measure)[0]
-        yield {"Step": f"{measure}, query of {size:,}", "ms": took * 1e3}
-    yield {"Step": "Growth of the server's own memory, MB", "ms": (server.memory() - before) / 1e6}
+        yield {"Step": f"{measure}, query of {size:,}, ms", "Figure": took * 1e3}
+    yield {"Step": "Growth of the server's unmapped memory, MB", "Figure": (server.memory() - before) / 1e6}
 
 
 def run(bench):
     with bench.scratch() as scratch, bench.server((folder := Path(scratch)) / "store", threads=1) as server:
-        for title, compare in ((f"Euclidean, best {K}, ms a query", euclidean), ("DTW, best 1, ms a query", warped)):
+        for title, compare in ((f"Euclidean, best {K}, ms a query", euclidean), ("DTW, best 1, ms a query", warped), (f"All recordings, best {K}, ms a query", whole)):
             names = [name for name in WARPED if bench.chosen([name, f"{name}-{compare.__name__}"])]
             table(title, [row for name in names for row in compare(bench, server, folder, name)])
         if bench.chosen(["walk"]):

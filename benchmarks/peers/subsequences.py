@@ -15,23 +15,27 @@ def _each(search, queries):
 
 
 def stumpy_match(stored, queries, k):
-    """One call for each recording, which is faster than one for all. Also with the windows' statistics at hand."""
+    """One call for each recording. Then again with the windows' statistics at hand."""
     import stumpy
 
     recordings, length = np.load(stored).astype(float), np.load(queries).shape[1]
     stumpy.config.STUMPY_EXCL_ZONE_DENOM = length / (length - 1.5)  # a zone of length - 1, so no two matches overlap
-    stumpy.match(recordings[0, :length], recordings[0])
+    stumpy.match(recordings[0, :length], recordings[0, : 4 * length])
 
     def search(query, statistics):
         found = [
             (distance, row, offset)
             for row, recording in enumerate(recordings)
-            for distance, offset in stumpy.match(query, recording, *statistics[row], max_distance=np.inf, max_matches=k)
+            for distance, offset in stumpy.match(query, recording, max_distance=np.inf, max_matches=k, **statistics[row])
         ]
         return sorted(found)[:k]
 
-    known = [stumpy.core.compute_mean_std(recording, length) for recording in recordings]
-    return [_each(lambda query, given=given: search(query, given), queries) for given in ([()] * len(known), known)]
+    def statistics_of(recording):
+        means, spreads = stumpy.core.compute_mean_std(recording, length)
+        return {"M_T": means, "Σ_T": spreads, "T_subseq_isconstant": stumpy.core.rolling_isconstant(recording, length)}
+
+    known = list(map(statistics_of, recordings))
+    return [_each(lambda query, given=given: search(query, given), queries) for given in ([{}] * len(known), known)]
 
 
 def ucrdtw(stored, queries, radius):
