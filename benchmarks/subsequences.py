@@ -123,7 +123,11 @@ def longest(server, folder, appends=1000, points=100):
 
 def run(bench):
     with bench.scratch() as scratch, bench.server((folder := Path(scratch)) / "store", threads=1) as server:
-        for title, compare in ((f"Euclidean, best {K}, ms a query", euclidean), ("DTW, best 1, ms a query", warped), (f"All recordings, best {K}, ms a query", whole)):
+        for title, compare in (
+            (f"Euclidean, best {K}, ms a query", euclidean),
+            ("DTW, best 1, ms a query", warped),
+            (f"All recordings, best {K}, ms a query", whole),
+        ):
             names = [name for name in WARPED if bench.chosen([name, f"{name}-{compare.__name__}"])]
             table(title, [row for name in names for row in compare(bench, server, folder, name)])
         if bench.chosen(["walk"]):

@@ -81,7 +81,7 @@ def run(task: Task) -> None:
         snapshot = catalog.as_read_by(tx, task.job.collection)
         every = log.commits_after(tx, snapshot.record.id, 0)
     every = [commit for commit in every if commit.version <= snapshot.record.version]
-    commits = every if planner.mostly_dead(snapshot.record.tally, snapshot.columns.count) else _suffix(every)
+    commits = every if planner.mostly_dead(snapshot.record.tally, writes.census(snapshot.columns)) else _suffix(every)
     kept = every[: len(every) - len(commits)]
     first_row = int(np.searchsorted(snapshot.columns.serials, kept[-1].written if kept else 0))
     blobs = []

@@ -1,6 +1,7 @@
 """Which jobs start by themselves, and when. It runs in the transaction of each change, so no job is ever missed."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -20,16 +21,17 @@ class Census:
     series: int
     labelled: int
     classes: int
+    weight: Callable[[], int]  # see `Columns.weight`; it takes a pass over the rows
 
 
-def mostly_dead(tally: Tally, live: int) -> bool:
-    return tally.dead > max(1000, live)
+def mostly_dead(tally: Tally, census: Census) -> bool:
+    return tally.dead > max(1000, census.series) and tally.dead > census.weight()
 
 
 def due(record: Record, census: Census, artifacts: dict[str, Artifact]) -> list[str]:
     tally, kinds = record.tally, []
     index, dictionaries, classifier = (artifacts.get(kind) for kind in (INDEX, DICTIONARIES, CLASSIFIER))
-    if tally.commits > MOST_COMMITS or mostly_dead(tally, census.series):
+    if tally.commits > MOST_COMMITS or mostly_dead(tally, census):
         kinds.append("compact")
     if census.series == 0 or record.settings["lengths"] == "any":
         return kinds

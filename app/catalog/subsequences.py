@@ -75,13 +75,28 @@ def _given(query: Values, channels: list[int]) -> Array:
     return query.points.reshape(query.channels, -1)
 
 
-def _check_query(length: int, values: Array | None = None) -> None:
-    if length > limits.LENGTH:
-        raise Invalid("series_too_long", f"The query has {length} points, and the limit is {limits.LENGTH}.")
-    if values is not None:
-        if np.isnan(values).any():
-            raise Invalid("missing_value", "The query has a missing value. Fill it in, or take a stretch without one.")
-        check_values(Settings(), Values(values.ravel(), np.array([0, values.size]), len(values), lambda _: "The query"))
+def _check_size(size: int) -> None:
+    if size > limits.LENGTH:
+        message = f"The query has {size} values over all its channels, and the limit is {limits.LENGTH}. Shorten it."
+        raise Invalid("series_too_long", message)
+
+
+def _stored(snapshot: Snapshot, row: int, asked: SubsequenceSearch, channels: list[int]) -> Array:
+    stored = snapshot.columns.recording(row, snapshot.channels)
+    start, stop = asked.start or 0, stored.length if asked.stop is None else asked.stop
+    if not start < stop <= stored.length:
+        raise Invalid(
+            "bad_slice", f"start and stop must mark some of the {stored.length} points of {quoted(asked.id)}."
+        )
+    _check_size((stop - start) * len(channels))
+    return stored.cut(start, stop).values[channels]
+
+
+def _check_query(values: Array) -> None:
+    _check_size(values.size)
+    if np.isnan(values).any():
+        raise Invalid("missing_value", "The query has a missing value. Fill it in, or take a stretch without one.")
+    check_values(Settings(), Values(values.ravel(), np.array([0, values.size]), len(values), lambda _: "The query"))
 
 
 def source_of(columns: Columns, rows: Array, channels: int, max_gap: float | None) -> Source:
@@ -109,27 +124,17 @@ def answer(snapshot: Snapshot, asked: SubsequenceSearch, query: Values | None) -
     started, columns, settings = time.perf_counter(), snapshot.columns, snapshot.settings
     rows = np.flatnonzero(snapshot.matching(asked.filter))
     unknown = limits.CHANNELS if asked.channels or not query else query.channels  # until a series is stored
-    channels, own, start = _channels(settings, asked.channels, settings.channels or unknown), -1, asked.start or 0
-    if query:
-        values = _given(query, channels)
-    else:
-        own = int(rows_named(snapshot, parts.strings([asked.id]))[0])
-        stored = columns.recording(own, snapshot.channels)
-        stop = stored.length if asked.stop is None else asked.stop
-        if not start < stop <= stored.length:
-            raise Invalid(
-                "bad_slice", f"start and stop must mark some of the {stored.length} points of {quoted(asked.id)}."
-            )
-        _check_query(stop - start)
-        values = stored.cut(start, stop).values[channels]
-    _check_query(length := values.shape[1], values)
+    channels = _channels(settings, asked.channels, settings.channels or unknown)
+    own = -1 if query else int(rows_named(snapshot, parts.strings([asked.id]))[0])
+    _check_query(values := _given(query, channels) if query else _stored(snapshot, own, asked, channels))
 
+    length = values.shape[1]
     kind = Dtw if asked.measure == Dtw.name else Euclidean
     shape = shape_of(len(channels), length, zscore=(asked.normalize or settings.normalize) == "zscore")
     measure = with_params(kind, shape, asked.params or {})
     exclusion, left_out = max(1, length if asked.exclusion is None else asked.exclusion), (0, 0)
     if len(searched := np.flatnonzero(rows == own)):
-        position = (int(searched[0]) << OFFSET_BITS) + start
+        position = (int(searched[0]) << OFFSET_BITS) + (asked.start or 0)
         left_out = position - exclusion + 1, position + exclusion
     matches = search(
         source_of(columns, rows, snapshot.channels, asked.max_gap),

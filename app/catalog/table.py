@@ -20,6 +20,8 @@ from app.kernels.jit import Array
 from app.kernels.memory import Growing
 from app.kernels.rows import originals, places_of
 
+_WEIGHTY = 4096  # points
+
 
 class _Block(NamedTuple):
     """The rows that one part added."""
@@ -216,6 +218,10 @@ class Columns:
         for index in np.flatnonzero(self.grown(rows)):
             lengths[index] += sum(piece.length for piece in self.appended[rows[index]])
         return lengths  # type: ignore[no-any-return]
+
+    def weight(self, rows: Array) -> int:
+        """The rows' count, in which a long recording counts as many series, for the room that it takes."""
+        return len(rows) + int((self.lengths(rows) // _WEIGHTY).sum())
 
     def _block_of(self, row: int) -> int:
         return bisect.bisect_right(self.blocks, row, key=lambda block: block.first) - 1

@@ -81,7 +81,12 @@ def census(columns: Columns, effect: Effect | None = None) -> planner.Census:
         counts, new = counts - np.bincount(columns.labels[effect.ended], minlength=len(counts)), effect.labels
     classes = {columns.label_names[code] for code in np.flatnonzero(counts)[:3]} | set(new)
     series = int(counts.sum()) + new.total()
-    return planner.Census(series, series - int(counts[0]) - new[None], len(classes - {None}))
+
+    def weight() -> int:
+        ended = columns.weight(effect.ended) if effect else 0
+        return columns.weight(np.flatnonzero(columns.alive)) - ended + new.total()
+
+    return planner.Census(series, series - int(counts[0]) - new[None], len(classes - {None}), weight)
 
 
 def commit(change: Change, staged: Staged, effect: Effect, settings: Settings | None = None) -> None:
@@ -95,7 +100,7 @@ def commit(change: Change, staged: Staged, effect: Effect, settings: Settings | 
         written=tally.written + written,
         changed=tally.changed + max(written, ended),
         relabelled=tally.relabelled + labelled,
-        dead=tally.dead + ended,
+        dead=tally.dead + (snapshot.columns.weight(effect.ended) if ended else 0),
     )
     record = replace(snapshot.record, tally=tally, settings=(settings or snapshot.settings).model_dump())
     change.made = log.append(change.tx, record, staged.payload, staged.blobs)

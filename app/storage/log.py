@@ -22,7 +22,7 @@ class Tally:
     changed: int = 0  # series ever written or deleted
     relabelled: int = 0  # changes that touched a labelled series
     commits: int = 0  # in the log now
-    dead: int = 0  # series that were replaced or deleted since the epoch began
+    dead: int = 0  # series that were replaced or deleted since the epoch began; a long one counts as many
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ def stumpy_match(stored, queries, k):
         found = [
             (distance, row, offset)
             for row, recording in enumerate(recordings)
-            for distance, offset in stumpy.match(query, recording, max_distance=np.inf, max_matches=k, **statistics[row])
+            for distance, offset in stumpy.match(
+                query, recording, max_distance=np.inf, max_matches=k, **statistics[row]
+            )
         ]
         return sorted(found)[:k]
 

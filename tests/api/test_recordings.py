@@ -12,7 +12,7 @@ from app.catalog.appends import Appends
 from app.formats import times
 from app.formats.batch import Batch, values_of_array
 from app.storage import log
-from tests.service import error_of, running
+from tests.service import error_of, npy, running
 from workers import compacting
 
 CLOCKS = [
@@ -39,17 +39,17 @@ def commits_of(service, name):
 
 
 @pytest.mark.parametrize("lengths", ["equal", "any"])
-def test_times_come_back_as_they_were_sent_also_after_compaction(embedded, monkeypatch, lengths):
+def test_times_come_back_as_they_were_sent_also_after_compaction(shared, monkeypatch, lengths):
     monkeypatch.setattr(planner, "MOST_COMMITS", 4)
-    embedded.call("PUT", "c", {"lengths": lengths})
+    shared.call("PUT", "c", {"lengths": lengths})
     series = [{"id": f"s{index}", "values": [1, 2, 3], **clock} for index, clock in enumerate(CLOCKS)]
     for some in (series[:1], series[1:2], series[2:3], series[3:4], series[4:]):
-        embedded.post("c/series", series=some)
-    assert [times_in(one) for one in embedded.get("c/series")["series"]] == CLOCKS
-    embedded.run_jobs("compact")
-    assert len(commits_of(embedded, "c")) == 1
-    assert [times_in(one) for one in embedded.get("c/series")["series"]] == CLOCKS
-    assert [times_in(embedded.get(f"c/series/s{index}", start=1, stop=2)) for index in (1, 5, 7, 8, 9)] == [
+        shared.post("c/series", series=some)
+    assert [times_in(one) for one in shared.get("c/series")["series"]] == CLOCKS
+    shared.run_jobs("compact")
+    assert len(commits_of(shared, "c")) == 1
+    assert [times_in(one) for one in shared.get("c/series")["series"]] == CLOCKS
+    assert [times_in(shared.get(f"c/series/s{index}", start=1, stop=2)) for index in (1, 5, 7, 8, 9)] == [
         {"timestamps": [2]},
         {"timestamps": ["2024-03-31T03:00:00+02:00"]},
         {"start": 0.25, "interval": 0.25},
@@ -58,8 +58,8 @@ def test_times_come_back_as_they_were_sent_also_after_compaction(embedded, monke
     ]
 
 
-def test_bad_times_are_refused_by_name(embedded):
-    embedded.call("PUT", "c")
+def test_bad_times_are_refused_by_name(shared):
+    shared.call("PUT", "c")
     for clock, cause in [
         ({"timestamps": [1, 2]}, "3 points and 2 timestamps"),
         ({"timestamps": []}, "3 points and 0 timestamps"),
@@ -79,9 +79,9 @@ def test_bad_times_are_refused_by_name(embedded):
         ({"start": "9999-01-01", "interval": "P1Y"}, "year 10000"),
     ]:
         body = {"series": [{"values": [1, 2, 3], "timestamps": [7, 8, 9]}, {"values": [1, 2, 3], **clock}]}
-        message = error_of(embedded.request("POST", "c/series", body), 422)
+        message = error_of(shared.request("POST", "c/series", body), 422)
         assert "series[1]" in message and cause in message
-    assert embedded.get("c")["count"] == 0
+    assert shared.get("c")["count"] == 0
 
 
 @pytest.mark.parametrize(
@@ -99,11 +99,11 @@ def test_typed_columns_become_timestamps(column, shown):
     assert times.clock_at(both, 1).shown() == shown
 
 
-def test_recordings_set_off_no_training_and_are_not_compared_whole(embedded):
-    assert "leave length out" in error_of(embedded.request("PUT", "r", {"lengths": "any", "length": 4}), 422)
+def test_recordings_set_off_no_training_and_are_not_compared_whole(shared):
+    assert "leave length out" in error_of(shared.request("PUT", "r", {"lengths": "any", "length": 4}), 422)
     series = {f"s{index}": [index, None, *range(index % 5)] for index in range(planner.INDEX_FROM)}
-    embedded.fill("r", series, ["a", "b"] * (len(series) // 2), lengths="any")
-    shown = embedded.get("r")
+    shared.fill("r", series, ["a", "b"] * (len(series) // 2), lengths="any")
+    shown = shared.get("r")
     assert (shown["length"], shown["channels"], shown["active_jobs"]) == (None, 1, [])
     for path, body in [
         ("query", {"values": [1, 2]}),
@@ -113,7 +113,7 @@ def test_recordings_set_off_no_training_and_are_not_compared_whole(embedded):
         ("distances", {"ids": ["s1", "s2"]}),
         *((path, {}) for path in ("index", "tune", "evaluations", "clusterings")),
     ]:
-        assert "/subsequences" in error_of(embedded.request("POST", f"r/{path}", body), 409)
+        assert "/subsequences" in error_of(shared.request("POST", f"r/{path}", body), 409)
 
 
 def test_an_append_lands_once_and_only_at_the_end(service, monkeypatch):
@@ -147,13 +147,13 @@ def test_an_append_lands_once_and_only_at_the_end(service, monkeypatch):
     )
 
 
-def test_a_reply_holds_only_so_many_points(embedded, monkeypatch):
+def test_a_reply_holds_only_so_many_points(shared, monkeypatch):
     monkeypatch.setattr(limits, "SHOWN_POINTS", 4)
-    embedded.fill("r", {"a": range(9)}, lengths="any")
-    assert "start and stop" in error_of(embedded.request("GET", "r/series/a"), 422)
-    assert embedded.get("r/series/a", start=5)["values"] == [5, 6, 7, 8]
-    assert embedded.get("r/series/a", start=50)["values"] == []
-    assert [(one["values"], one["length"]) for one in embedded.get("r/series")["series"]] == [(None, 9)]
+    shared.fill("r", {"a": range(9)}, lengths="any")
+    assert "start and stop" in error_of(shared.request("GET", "r/series/a"), 422)
+    assert shared.get("r/series/a", start=5)["values"] == [5, 6, 7, 8]
+    assert shared.get("r/series/a", start=50)["values"] == []
+    assert [(one["values"], one["length"]) for one in shared.get("r/series")["series"]] == [(None, 9)]
 
 
 def test_random_writes_survive_compaction_and_restarts(config, monkeypatch):
@@ -206,13 +206,13 @@ def test_random_writes_survive_compaction_and_restarts(config, monkeypatch):
         assert service.get("r/series/long", start=base.shape[1] - 1)["values"][0] == [base[0, -1], *range(90)]
 
 
-def test_one_commit_can_begin_and_grow_recordings(embedded):
-    embedded.fill("r", {"old": [1, 2]}, lengths="any")
+def test_one_commit_can_begin_and_grow_recordings(shared):
+    shared.fill("r", {"old": [1, 2]}, lengths="any")
 
     def batch(ids, values):
         return Batch(values_of_array(np.array(values, np.float32), str), parts.strings(ids))
 
-    with embedded.worker() as (_, catalog):
+    with shared.worker() as (_, catalog):
         appends = Appends(seen := catalog.current("r"))
         appends.begin(first := batch(["new"], [[7]]))
         staged = [parts.upsert(first), appends.part(seen.settings, batch(["new", "old", "new"], [[8], [3], [9]]))]
@@ -224,3 +224,13 @@ def test_one_commit_can_begin_and_grow_recordings(embedded):
         assert not appends.still_fit(catalog.current("r"))
         assert seen.columns.lengths(np.array([0])).tolist() == [2]
         assert catalog.current("r").columns.batch_of(np.array([1, 0]), 1).values.points.tolist() == [7, 8, 9, 1, 2, 3]
+
+
+def test_the_room_of_a_deleted_recording_is_won_back(shared):
+    shared.fill("r", {"short": [1, 2]}, lengths="any")
+    shared.upload("r", "long.npy", npy(np.zeros((1, 5_000_000), np.float32)))
+    shared.post("r/append", id="short", at=2, values=[3])
+    shared.post("r/delete", ids=["long-0"])
+    shared.run_jobs()
+    assert sum(commit.size for commit in commits_of(shared, "r")) < 10_000
+    assert shared.get("r/series/short")["values"] == [1, 2, 3]

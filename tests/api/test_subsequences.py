@@ -8,31 +8,18 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from app import limits
-from app.config import Config
 from app.measures.subsequences import search
 from tests import naive
-from tests.service import error_of, npy, running
-
-
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    with running(Config(data_dir=tmp_path_factory.mktemp("data"))) as service:
-        yield service
-
-
-@pytest.fixture
-def name(service):
-    yield "c"
-    service.call("DELETE", "c")
+from tests.service import error_of, npy
 
 
 def listed(values):
     return np.where(np.isnan(values), None, values).tolist()
 
 
-def matches(service, name, values=None, **options):
+def matches(service, values=None, **options):
     query = {} if values is None else {"values": np.asarray(values).tolist()}
-    found = service.post(f"{name}/subsequences", **query, **options)["matches"]
+    found = service.post("c/subsequences", **query, **options)["matches"]
     return [(match["id"], match["offset"], match["distance"]) for match in found]
 
 
@@ -97,19 +84,19 @@ def signal(rng, channels, length):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_matches_are_the_oracles(service, name, monkeypatch, seed):
+def test_matches_are_the_oracles(shared, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(search, "_WINDOWS", 64)
+    monkeypatch.setattr(search, "_WINDOWS", 32)
     monkeypatch.setattr(search, "_QUICK_CELLS", [1, 1e4, 1e9][seed % 3])
     monkeypatch.setattr(search, "_SPECTRAL_FROM", [1, 1000][seed % 2])
     channels, scale, level = int(rng.choice([1, 1, 3])), rng.choice([1, 1, 1e-60, 1e50]), rng.choice([0, 0, 1e7])
     stored = {key: (signal(rng, channels, int(rng.integers(1, 700))) + level) * scale for key in "cab"}
-    service.call("PUT", name, {"lengths": "any"})
+    shared.call("PUT", "c", {"lengths": "any"})
     for key, values in stored.items():
         cuts = np.unique([0, values.shape[1], *rng.integers(0, values.shape[1], 3)]).tolist()
-        service.post(f"{name}/series", series=[{"id": key, "values": listed(values[:, : cuts[1]])}])
+        shared.post("c/series", series=[{"id": key, "values": listed(values[:, : cuts[1]])}])
         for start, stop in itertools.pairwise(cuts[1:]):
-            service.post(f"{name}/append", id=key, at=start, values=listed(values[:, start:stop]))
+            shared.post("c/append", id=key, at=start, values=listed(values[:, start:stop]))
     for _ in range(4):
         length, chosen = int(rng.choice([1, 2, 7, 8, 17, 40, 67])), rng.permutation(channels)[: rng.integers(1, 4)]
         query = (signal(rng, channels, length) + level) * scale
@@ -125,95 +112,95 @@ def test_matches_are_the_oracles(service, name, monkeypatch, seed):
         every = np.concatenate(list(profiles.values()))
         if rng.random() < 0.3 and np.isfinite(every).any():
             options["max_distance"] = float(np.quantile(every[np.isfinite(every)], 0.02))
-        found = matches(service, name, query, **options)
+        found = matches(shared, query, **options)
         check_greedy(
             found, profiles, k, exclusion, options.get("max_distance", np.inf), 1e-6 * (1 if zscore else scale)
         )
 
 
 @pytest.mark.parametrize(("length", "radius"), [(100, 0), (100, 5), (1500, 0)])
-def test_a_long_float32_recording(service, name, length, radius):
+def test_a_long_float32_recording(shared, length, radius):
     rng = np.random.default_rng(length)
     walk = (rng.normal(size=(1, 12_000)).cumsum(axis=1) + 1e4).astype(np.float32)
-    service.call("PUT", name, {"lengths": "any"})
-    service.upload(name, "walk.npy", npy(walk))
+    shared.call("PUT", "c", {"lengths": "any"})
+    shared.upload("c", "walk.npy", npy(walk))
     query, options = rng.normal(size=(1, length)).cumsum(axis=1), {"measure": "dtw", "params": {"radius": radius}}
     if radius:
         distances = profile(walk, query, radius, True)
     else:
         windows = sliding_window_view(walk[0].astype(float), length)
         distances = np.sqrt(2 * length - 2 * (windows @ naive.normalised(query)[0]) / windows.std(axis=1))
-    found = matches(service, name, query, k=3, **options)
+    found = matches(shared, query, k=3, **options)
     check_greedy(found, {found[0][0]: distances}, 3, length, np.inf, 1e-6)
 
 
 @pytest.mark.parametrize("measure", ["euclidean", "dtw"])
-def test_each_broad_bump_is_one_match(service, name, measure):
+def test_each_broad_bump_is_one_match(shared, measure):
     at = np.arange(1000)
     bumps = np.exp(-(((at - 250) / 40) ** 2)) + np.exp(-(((at - 700) / 50) ** 2))
-    service.fill(name, {"a": bumps}, lengths="any")
-    found = matches(service, name, bumps[150:350], k=2, measure=measure)
+    shared.fill("c", {"a": bumps}, lengths="any")
+    found = matches(shared, bumps[150:350], k=2, measure=measure)
     assert found[0] == ("a", 150, 0) and abs(found[1][1] - 600) <= 10
-    assert abs(matches(service, name, bumps[150:350], k=2, measure=measure, exclusion=0)[1][1] - 150) == 1
+    assert abs(matches(shared, bumps[150:350], k=2, measure=measure, exclusion=0)[1][1] - 150) == 1
 
 
-def test_flat_windows_tie_by_id_and_offset(service, name):
-    service.fill(name, {"c": [7] * 9, "a": [1, 2, 3, 4, 0.1, 0.1, 0.1, 0.1], "b": [-1e90] * 4}, lengths="any")
-    assert matches(service, name, [5] * 4) == [("a", 4, 0), ("b", 0, 0), ("c", 0, 0), ("c", 4, 0), ("a", 0, 2)]
-    assert matches(service, name, [5] * 4, max_distance=0, k=2) == [("a", 4, 0), ("b", 0, 0)]
+def test_flat_windows_tie_by_id_and_offset(shared):
+    shared.fill("c", {"c": [7] * 9, "a": [1, 2, 3, 4, 0.1, 0.1, 0.1, 0.1], "b": [-1e90] * 4}, lengths="any")
+    assert matches(shared, [5] * 4) == [("a", 4, 0), ("b", 0, 0), ("c", 0, 0), ("c", 4, 0), ("a", 0, 2)]
+    assert matches(shared, [5] * 4, max_distance=0, k=2) == [("a", 4, 0), ("b", 0, 0)]
 
 
-def test_raw_distances_survive_a_large_offset_and_follow_the_collection(service, name):
-    service.fill(name, {"a": np.array([1, 0, 0, 0]) + 1e8, "b": np.array([0, 3, 0, 4]) + 1e8}, normalize="none")
-    assert matches(service, name, [1e8] * 3) == [("a", 1, 0), ("b", 0, 3)]
-    assert matches(service, name, [1e8] * 4, max_distance=5) == [("a", 0, 1), ("b", 0, 5)]
-    assert matches(service, name, [1e8] * 4, max_distance=math.nextafter(5, 0)) == [("a", 0, 1)]
-    assert matches(service, name, [0, 30, 0], normalize="zscore", k=1) == [("b", 0, pytest.approx(0, abs=1e-6))]
+def test_raw_distances_survive_a_large_offset_and_follow_the_collection(shared):
+    shared.fill("c", {"a": np.array([1, 0, 0, 0]) + 1e8, "b": np.array([0, 3, 0, 4]) + 1e8}, normalize="none")
+    assert matches(shared, [1e8] * 3) == [("a", 1, 0), ("b", 0, 3)]
+    assert matches(shared, [1e8] * 4, max_distance=5) == [("a", 0, 1), ("b", 0, 5)]
+    assert matches(shared, [1e8] * 4, max_distance=math.nextafter(5, 0)) == [("a", 0, 1)]
+    assert matches(shared, [0, 30, 0], normalize="zscore", k=1) == [("b", 0, pytest.approx(0, abs=1e-6))]
 
 
-def test_warping_finds_what_euclidean_distance_does_not(service, name):
-    service.fill(name, {"a": [0, 0, 0, 5, 0, 0], "b": [0, 2, 0, 0, 0, 0]}, normalize="none")
-    assert matches(service, name, [0, 5, 0, 0, 0, 0], k=1) == [("b", 0, 3)]
-    assert matches(service, name, [0, 5, 0, 0, 0, 0], k=1, measure="dtw", params={"radius": 2}) == [("a", 0, 0)]
+def test_warping_finds_what_euclidean_distance_does_not(shared):
+    shared.fill("c", {"a": [0, 0, 0, 5, 0, 0], "b": [0, 2, 0, 0, 0, 0]}, normalize="none")
+    assert matches(shared, [0, 5, 0, 0, 0, 0], k=1) == [("b", 0, 3)]
+    assert matches(shared, [0, 5, 0, 0, 0, 0], k=1, measure="dtw", params={"radius": 2}) == [("a", 0, 0)]
 
 
-def test_matches_say_when_and_span_no_gap_in_time(service, name):
-    service.call("PUT", name, {"lengths": "any", "normalize": "none"})
+def test_matches_say_when_and_span_no_gap_in_time(shared):
+    shared.call("PUT", "c", {"lengths": "any", "normalize": "none"})
     stamps = [f"2024-03-01T12:0{minute}:00+01:00" for minute in (0, 1, 2, 5, 6, 9)]
     series = [
         {"id": "paced", "values": [0, 0, 1, 2], "start": "2024-01-01T00:00:00Z", "interval": 0.5},
         {"id": "plain", "values": [1, 2]},
         {"id": "stamped", "values": [1, 2, 1, 2, 1, 2], "timestamps": stamps},
     ]
-    service.post(f"{name}/series", series=series)
+    shared.post("c/series", series=series)
     later = [f"2024-03-01T12:{minute}:00+01:00" for minute in (10, 11, 12, 20)]
-    service.post(f"{name}/append", id="stamped", at=6, values=[1, 2, 1, 2], timestamps=later)
+    shared.post("c/append", id="stamped", at=6, values=[1, 2, 1, 2], timestamps=later)
 
     def found(**options):
-        reply = service.post(f"{name}/subsequences", values=[1, 2], max_distance=0, **options)
+        reply = shared.post("c/subsequences", values=[1, 2], max_distance=0, **options)
         return [(match["offset"], match.get("time")) for match in reply["matches"]]
 
     assert found() == [(2, "2024-01-01T00:00:01Z"), (0, None), (0, stamps[0]), (6, later[0])]
     assert [offset for offset, _ in found(max_gap=180)[2:]] == [0, 2, 4, 6]
-    assert matches(service, name, [2, 1, 2], max_distance=0) == [("stamped", 5, 0)]
+    assert matches(shared, [2, 1, 2], max_distance=0) == [("stamped", 5, 0)]
 
 
-def test_filters_deletes_and_stored_queries(service, name):
+def test_filters_deletes_and_stored_queries(shared):
     ramp = [0, 1, 3, 9, 9, 0, 1, 3]
-    service.fill(name, dict.fromkeys("abc", ramp), ["x", "y", "y"], lengths="any")
-    service.post(f"{name}/delete", ids=["b"])
-    assert matches(service, name, ramp[:3], filter={"label": "y"}, k=2) == [("c", 0, 0), ("c", 5, 0)]
-    assert matches(service, name, ramp[:3], filter={"label": "z"}) == matches(service, name, range(9)) == []
-    assert matches(service, name, id="a") == [("c", 0, 0)]
-    assert matches(service, name, id="a", start=0, stop=3, max_distance=0) == [("a", 5, 0), ("c", 0, 0), ("c", 5, 0)]
+    shared.fill("c", dict.fromkeys("abc", ramp), ["x", "y", "y"], lengths="any")
+    shared.post("c/delete", ids=["b"])
+    assert matches(shared, ramp[:3], filter={"label": "y"}, k=2) == [("c", 0, 0), ("c", 5, 0)]
+    assert matches(shared, ramp[:3], filter={"label": "z"}) == matches(shared, range(9)) == []
+    assert matches(shared, id="a") == [("c", 0, 0)]
+    assert matches(shared, id="a", start=0, stop=3, max_distance=0) == [("a", 5, 0), ("c", 0, 0), ("c", 5, 0)]
 
 
-def test_channels_by_name_and_clear_refusals(service, name, monkeypatch):
-    service.call("PUT", name, {"lengths": "any"})
-    assert matches(service, name, [[1, 2], [3, 4]]) == []
-    service.call("DELETE", name)
-    service.fill(name, {"a": [[1, 2, 3, None], [5, 1, 1, 7]]}, lengths="any", channel_names=["x", "y"])
-    assert matches(service, name, [0, 1], channels=["y"], k=1) == [("a", 2, pytest.approx(0))]
+def test_channels_by_name_and_clear_refusals(shared, monkeypatch):
+    shared.call("PUT", "c", {"lengths": "any"})
+    assert matches(shared, [[1, 2], [3, 4]]) == []
+    shared.call("DELETE", "c")
+    shared.fill("c", {"a": [[1, 2, 3, None], [5, 1, 1, 7]]}, lengths="any", channel_names=["x", "y"])
+    assert matches(shared, [0, 1], channels=["y"], k=1) == [("a", 2, pytest.approx(0))]
     both = [[1, 2], [3, 4]]
     for body, cause in [
         ({}, "either values"),
@@ -231,6 +218,14 @@ def test_channels_by_name_and_clear_refusals(service, name, monkeypatch):
         ({"values": both, "measure": "dtw", "params": {"window": 1}}, "bad_params"),
         ({"values": both, "exclusion": -1}, "exclusion"),
     ]:
-        assert cause in error_of(service.request("POST", f"{name}/subsequences", body), 422)
+        assert cause in error_of(shared.request("POST", "c/subsequences", body), 422)
     monkeypatch.setattr(limits, "SUBSEQUENCE_CELLS", 10)
-    assert "too_much_work" in error_of(service.request("POST", f"{name}/subsequences", {"values": both}), 422)
+    assert "too_much_work" in error_of(shared.request("POST", "c/subsequences", {"values": both}), 422)
+
+
+def test_no_match_is_lost_where_float64_itself_rounds_the_mean(shared):
+    rng = np.random.default_rng(0)
+    shared.fill("c", {"a": (steps := rng.integers(-9, 9, (1, 300))) + 1e15}, lengths="any")
+    for query in rng.normal(size=(20, 1, 21)):
+        [(_, _, distance)] = matches(shared, query, k=1, measure="dtw")
+        assert distance == pytest.approx(profile(steps, query, 2, True).min(), abs=0.2)

@@ -89,13 +89,17 @@ def _own_frame(raw: Array, size: int) -> tuple[float, float]:
 
 
 @inlined
-def _normalise(pattern: Pattern, chunk: Chunk, channel: int, count: int, zscore: bool) -> bool:
-    """From the windows' sums. True if the spread of any is lost in their rounding."""
+def _normalise(pattern: Pattern, chunk: Chunk, channel: int, count: int, height: float, zscore: bool) -> bool:
+    """From the windows' sums. True if the spread of any is lost in their rounding.
+
+    `height` is the level that was taken away. The exact distance rounds a mean at that height, and bounds must hold it.
+    """
     sums, squares, own, length = chunk.doubles[2], chunk.doubles[3], chunk.own, pattern.shape.length
     gains, shifts, powers = chunk.gains[channel], chunk.shifts[channel], chunk.powers[channel]
     # A path has under twice as many steps as the query has points, and meets a point as often as the band is wide.
     error, repeats = f32(_ROUNDING * math.sqrt(2 * length)), f32(math.sqrt(pattern.radius + 1))
     share, least, size, doubts = 1 / length, max(1e-9, 1e-14 * length), f32(pattern.size + 1e-9), 0
+    blur = f32(min(1e-9 * abs(height), 1e30))
     for at in range(count):
         mean, power = sums[at] * share, squares[at] * share
         variance = power - mean * mean
@@ -104,7 +108,7 @@ def _normalise(pattern: Pattern, chunk: Chunk, channel: int, count: int, zscore:
         if zscore:
             gain = f32(1) / np.sqrt(f32(variance))
             gains[at], shifts[at], powers[at] = gain, -f32(mean) * gain, 1
-            own[at] = f32(np.inf) if doubtful else error * (abs(f32(mean)) * gain + repeats)
+            own[at] = f32(np.inf) if doubtful else error * ((abs(f32(mean)) + blur) * gain + repeats)
         else:
             gains[at], shifts[at], powers[at] = 1, 0, power
             own[at] = f32(np.inf) if power > 1e24 else error * repeats * (np.sqrt(f32(power)) + size)
@@ -161,11 +165,11 @@ def fill(source: Source, pattern: Pattern, first: int, count: int, chunk: Chunk)
             points[i] = point if point == point else 0.0
         _window_sums(wide, False, shape.length, count, chunk.doubles[2])
         _window_sums(wide, True, shape.length, count, chunk.doubles[3])
-        if (
-            _normalise(pattern, chunk, channel, count, True)
-            if shape.zscore
-            else _normalise(pattern, chunk, channel, count, False)
-        ):
+        if shape.zscore:  # a loop for each, so that both are vectorised
+            doubts = _normalise(pattern, chunk, channel, count, level * scale, True)
+        else:
+            doubts = _normalise(pattern, chunk, channel, count, 0.0, False)
+        if doubts:
             _find_flats(pattern, chunk, channel, count)
         for at in range(count):
             errors[at] += own[at]

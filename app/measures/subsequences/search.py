@@ -26,7 +26,7 @@ from app.measures.subsequences.scan import MEASURED, Open, Scratch, scratch_for,
 from app.measures.subsequences.source import OFFSET_BITS, OFFSETS, Source
 from app.measures.subsequences.spectrum import Spectrum
 
-_WINDOWS = 1024  # in a chunk, which then stays in the nearest cache
+_WINDOWS = 1024  # in a chunk of DTW, and a quarter of those in a Euclidean one
 _SPECTRAL_FROM = 768  # points in a query, and windows in a typical series
 _SPECTRAL_CELLS = 200  # what a window costs by the FFT
 _EXACT_CELLS = 10  # what a cell costs in float64, a window at a time
@@ -82,7 +82,7 @@ class _Search:
                 f"This would compare {windows:.3g} windows: {work:.2g} cells, of at most {limits.SUBSEQUENCE_CELLS:.2g}"
             )
         self.most_measured = int(limits.SUBSEQUENCE_CELLS / (_EXACT_CELLS * cells))
-        size = self._spectrum.windows if self._spectrum else max(_WINDOWS, shape.length * (1 if pattern.radius else 4))
+        size = self._spectrum.windows if self._spectrum else max(_WINDOWS, shape.length) * (1 if pattern.radius else 4)
         self._size = rounded_up(min(size, int(self._windows.max(initial=1))), LANES)
         self._ends = np.cumsum(-(-self._windows // self._size))
         self.chunks = int(self._ends[-1]) if windows else 0

@@ -12,7 +12,7 @@ from app.measures.lanes import LANES
 from app.measures.subsequences.pattern import Pattern
 from app.measures.subsequences.scan import Scratch
 
-_FRAMES, _POINTS = 8, 1 << 17  # in a chunk at most; the FFT takes several frames abreast
+_FRAMES, _POINTS = 16, 1 << 19  # in a chunk at most; the FFT takes several frames abreast
 _ROUNDING = 4e-6  # of a product by float32 FFTs, relative to the norms of its factors
 
 
@@ -54,11 +54,14 @@ def _estimate(pattern: Pattern, frames: Array, products: Array, sums: Array, cou
 class Spectrum:
     def __init__(self, pattern: Pattern) -> None:
         length, query = pattern.shape.length, unpadded(pattern.shape, pattern.narrow[None])[0].astype(np.float64)
-        self._pattern, self._size = pattern, 1 << ((4 if length < _POINTS else 2) * max(length, LANES) - 1).bit_length()
+        self._pattern, self._size = (
+            pattern,
+            1 << ((4 if 4 * length < _POINTS else 2) * max(length, LANES) - 1).bit_length(),
+        )
         self._hop = (self._size - length + 1) // LANES * LANES
         self._query = np.conj(fft.rfft(query, self._size)).astype(np.complex64)[:, None]
         self._sums = np.array([query.sum(axis=1), np.square(query).sum(axis=1)])
-        self.windows = self._hop * min(_FRAMES, max(1, _POINTS // self._size))
+        self.windows = self._hop * min(_FRAMES, max(1, _POINTS // (self._size * len(query))))
 
     def estimate(self, count: int, scratch: Scratch) -> None:
         """Set `scratch.estimates` for the windows of its chunk."""
