@@ -1,7 +1,10 @@
 """Stated limits. Input past one is refused before any work starts. docs/api.md lists them."""
 
 BODY_BYTES = 256 << 20
-UPLOAD_BYTES = 64 << 30
+UPLOAD_BYTES = 64 << 30  # also once it is unpacked
+WORKBOOK_BYTES = 2 << 30  # unpacked
+LINE = 256 << 20  # characters in a line of a text file
+LONG_VALUES = 400_000_000  # in a table with a point a row, which is held in memory
 LENGTH = 1_000_000
 RECORDING = 100_000_000  # points in a series of a collection with `lengths: any`
 SHOWN_POINTS = 1 << 24  # values of one series in a reply

@@ -9,6 +9,7 @@ from benchmarks.harness import ROOT, Bench
 
 SUITES = [
     "end_to_end",
+    "imports",
     "accuracy",
     "classification",
     "knn",

@@ -1,21 +1,28 @@
 """The import job. A file streams into blobs, and one commit then names them all."""
 
+import bisect
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app import limits
 from app.catalog import parts, writes
+from app.catalog.appends import Appends, check_appendable
 from app.catalog.catalog import Change
-from app.catalog.requests import Importing
+from app.catalog.fitting import Fitting, asked_settings
 from app.catalog.settings import Settings
-from app.catalog.validation import check_batch
+from app.catalog.validation import check_distinct
 from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid, NotFound, quoted
-from app.formats.batch import Batch
-from app.formats.registry import READERS, split_name
+from app.formats import cells, registry
+from app.formats.batch import Batch, Namer, offsets_of
+from app.formats.options import Importing
+from app.formats.source import Source, Target, split_name
+from app.formats.times import untimed
 from app.kernels.jit import Array
 from app.storage import jobs
 from app.storage.blobs import Blob
@@ -26,73 +33,131 @@ class _Overtaken(Exception):
     """Another write changed what the import was checked against."""
 
 
-@dataclass
-class _Staging:
-    settings: Settings
-    blobs: list[Blob] = field(default_factory=list)
-    ids: list[pa.Array] = field(default_factory=list)
-    labels: Counter[str | None] = field(default_factory=Counter)
-    unchanged: int = 0
+def _equal_runs(ours: Array, theirs: Array, sizes: Array) -> Array:
+    """For each run of so many numbers, whether it is the same in both."""
+    differs = np.flatnonzero((ours != theirs) & ((ours == ours) | (theirs == theirs)))
+    return np.bincount(np.searchsorted(offsets_of(sizes), differs, "right") - 1, minlength=len(sizes)) == 0  # type: ignore[no-any-return]
+
+
+def _equal_texts(ours: pa.Array, theirs: pa.Array) -> Array:
+    return pc.equal(ours.fill_null(""), theirs.fill_null("")).to_numpy(False)  # type: ignore[no-any-return]
 
 
 def _identical(snapshot: Snapshot, batch: Batch, rows: Array) -> Array:
     """Which of the batch's series are stored already, as `rows`, with all that the file says of them."""
-    same, taken, values = np.zeros(len(rows), np.bool_), np.flatnonzero(rows >= 0), batch.values
-    stored = snapshot.columns.batch_of(rows[taken], values.channels)
-    ours, theirs = stored.values.points.astype(np.float64), values.points.astype(np.float64)
-    for index, start, stop in zip(taken.tolist(), stored.values.offsets, stored.values.offsets[1:], strict=False):
-        same[index] = ours[start:stop].tobytes() == theirs[values.offsets[index] : values.offsets[index + 1]].tobytes()
-    for given, held in ((batch.labels, stored.labels), (batch.metadata, stored.metadata)):
-        if given is not None:
-            same[taken] &= pc.equal(given.take(taken).fill_null(""), pc.fill_null(held, "")).to_numpy(False)
+    same = rows >= 0
+    same[same] = snapshot.columns.lengths(rows[same]) == batch.values.lengths()[same]
+    if not len(taken := np.flatnonzero(same)):
+        return same
+    given, held = batch.take(taken), snapshot.columns.batch_of(rows[taken], batch.values.channels)
+    equal = _equal_runs(given.values.points, held.values.points, np.diff(given.values.offsets))
+    for ours, theirs in ((given.labels, held.labels), (given.metadata, held.metadata)):
+        if ours is not None:
+            equal &= _equal_texts(ours, theirs)
+    if given.times is not None:
+        times = given.times, untimed(len(taken)) if held.times is None else held.times
+        equal &= _equal_texts(*(one.field("pace") for one in times))
+        equal &= np.equal(*(one.field("kind").to_numpy() for one in times))
+        ours, theirs = (one.field("ticks").filter(equal) for one in times)
+        sizes = pc.list_value_length(ours).to_numpy()
+        equal[equal] = _equal_runs(ours.flatten().to_numpy(), theirs.flatten().to_numpy(), sizes)
+    same[taken] = equal
     return same
 
 
-def _stage(task: Task, request: Importing, seen: Snapshot | None) -> _Staging:
-    stem, kind = split_name(request.filename)
-    prefix, empty = parts.strings([f"{stem}-" if request.id_prefix is None else request.id_prefix, ""])
-    staging, count = _Staging(seen.settings if seen else Settings()), 0
-    for batch, done in READERS[kind](task.catalog.blobs.path(task.job.params["file"])):
-        numbers = pa.array(count + np.arange(batch.values.size)).cast(pa.large_string())
-        batch = replace(batch, ids=pc.binary_join_element_wise(prefix, numbers, empty))
-        count += batch.values.size
-        staging.settings = check_batch(staging.settings, batch)
-        part = parts.upsert(batch)
-        if seen and ((rows := seen.columns.find(batch.ids)) >= 0).any():
-            same = _identical(seen, batch, rows)
-            if request.on_conflict == "error" and len(clashes := np.flatnonzero((rows >= 0) & ~same)):
-                where, taken = batch.values.name(int(clashes[0])), quoted(part["id"][clashes[0]].as_py())
+class _Import:
+    """One attempt, against one snapshot, or against none if the collection is missing."""
+
+    def __init__(self, task: Task, request: Importing, seen: Snapshot | None) -> None:
+        self._task, self._request, self._seen = task, request, seen
+        target = Target.of(seen.settings.model_dump() if seen else asked_settings(request))
+        path = task.catalog.blobs.path(task.job.params["file"])
+        self._source = Source(
+            path, split_name(request.filename), request, target, task.stage(0, 0.95), bool(request.id)
+        )
+        self._fitting, self._appends = Fitting(seen.settings if seen else None, request, self._source), Appends(seen)
+        self._blobs: list[Blob] = []
+        self._written: list[pa.Array] = []  # the ids of the series that are upserted
+        self._labels = Counter[str | None]()
+        self._counts = {"unchanged": 0, "appended": 0}
+
+    def _with_ids(self, batch: Batch, first: int) -> Batch:
+        request, count = self._request, batch.values.size
+        if request.id and first + count > 1:
+            raise Invalid("bad_option", "id names one series, but the file has more. Use id_prefix.")
+        prefix = f"{self._source.name.stem}-" if request.id_prefix is None else request.id_prefix
+        ids = cells.joined(prefix, pa.array(first + np.arange(count)).cast(pa.large_string()))
+        if request.id or batch.ids is not None:
+            own = parts.strings([request.id]) if request.id else batch.ids
+            ids = pc.coalesce(cells.joined(request.id_prefix or "", own), ids)
+        return replace(batch, ids=ids)
+
+    def _store(self, part: pa.Table) -> None:
+        self._blobs.append(self._task.catalog.store(part, self._task.job.id))
+
+    def _stage(self, batch: Batch) -> None:
+        assert batch.ids is not None
+        self._task.check()
+        self._fitting.check(batch)
+        if batch.metadata is not None:
+            index = pc.index(pc.greater(pc.binary_length(batch.metadata), limits.METADATA_BYTES), True).as_py()
+            if index >= 0:
+                message = f"{batch.values.name(index)}: its metadata is over {limits.METADATA_BYTES} bytes as JSON."
+                raise Invalid("bad_metadata", message)
+        if self._seen and (taken := (rows := self._seen.columns.find(batch.ids)) >= 0).any():
+            same, policy = _identical(self._seen, batch, rows), self._request.on_conflict
+            self._counts["unchanged"] += int(same.sum())
+            if len(clashes := np.flatnonzero(taken & ~same)) and policy == "error":
+                where, held = batch.values.name(int(clashes[0])), quoted(batch.ids[clashes[0]].as_py())
+                mend = "replace or append" if self._seen.settings.lengths == "any" else "replace"
                 message = (
-                    f"{where} would overwrite the different series {taken}. Set on_conflict=replace, or an id_prefix."
+                    f"{where} would overwrite the different series {held}. Set on_conflict={mend}, or an id_prefix."
                 )
                 raise Conflict("id_conflict", message)
-            part = part.filter(~same)
-            staging.unchanged += int(same.sum())
-        if len(part):
-            staging.blobs.append(task.catalog.store(part, task.job.id))
-            staging.ids.append(pa.concat_arrays(part["id"].chunks))
-            staging.labels += writes.label_counts(part["label"], len(part))
-        task.progress(0.95 * done)
-    if not count:
-        raise Invalid("empty_file", "The file holds no series.")
-    return staging
+            if len(clashes) and policy == "append":
+                self._store(self._appends.part(self._seen.settings, batch.take(clashes)))
+                self._counts["appended"] += len(clashes)
+            batch = batch.take(np.flatnonzero(~taken if policy == "append" else ~same))
+        if batch.values.size:
+            self._store(parts.upsert(batch))
+            self._written.append(batch.ids)
+            self._labels += writes.label_counts(batch.labels, batch.values.size)
 
+    def read(self) -> Settings:
+        """Stage the whole file, and return the settings that the collection is to have."""
+        if self._seen and self._request.on_conflict == "append":
+            check_appendable(self._seen.settings)
+        starts, ids, names, named = [0], [], list[Namer](), False
+        for batch in registry.read(self._source):
+            named |= batch.ids is not None
+            batch = self._with_ids(batch, starts[-1])
+            self._stage(batch)
+            starts.append(starts[-1] + batch.values.size)
+            ids.append(batch.ids)
+            names.append(batch.values.name)
+        if not ids and self._source.settings is None:
+            raise Invalid("empty_file", "The file holds no series.")
 
-def _commit(task: Task, request: Importing, change: Change | None, before: Settings, staging: _Staging) -> None:
-    if change is None or change.snapshot.settings not in (before, staging.settings):
-        raise _Overtaken
-    rows = np.concatenate([np.empty(0, np.int64), *map(change.snapshot.columns.find, staging.ids)])
-    replaced = rows[rows >= 0]
-    if len(replaced) and request.on_conflict == "error":
-        raise _Overtaken
-    counts = {"created": len(rows) - len(replaced), "replaced": len(replaced), "unchanged": staging.unchanged}
-    jobs.succeed(
-        change.tx, task.job, counts | {"format": split_name(request.filename)[1], **staging.settings.model_dump()}
-    )
-    if staging.blobs:
-        writes.commit(
-            change, writes.Staged(None, staging.blobs), writes.Effect(replaced, staging.labels), staging.settings
-        )
+        def name(index: int) -> str:
+            place = bisect.bisect_right(starts, index) - 1
+            return names[place](index - starts[place])
+
+        if named:
+            check_distinct(pa.concat_arrays(ids), name)
+        return self._fitting.settings()
+
+    def commit(self, change: Change | None, settings: Settings) -> None:
+        before = self._seen.settings if self._seen else settings
+        if change is None or change.snapshot.settings not in (before, settings):
+            raise _Overtaken
+        rows = np.concatenate([np.empty(0, np.int64), *map(change.snapshot.columns.find, self._written)])
+        replaced = rows[rows >= 0]
+        if (len(replaced) and self._request.on_conflict != "replace") or not self._appends.still_fit(change.snapshot):
+            raise _Overtaken
+        result: dict[str, Any] = {"created": len(rows) - len(replaced), "replaced": len(replaced), **self._counts}
+        jobs.succeed(change.tx, self._task.job, result | {"notes": []} | self._source.report | settings.model_dump())
+        if self._blobs:
+            writes.commit(change, writes.Staged(None, self._blobs), writes.Effect(replaced, self._labels), settings)
 
 
 def run(task: Task) -> None:
@@ -102,10 +167,11 @@ def run(task: Task) -> None:
             seen = task.snapshot()
         except NotFound:
             seen = None
-        staging = _stage(task, request, seen)
+        attempt = _Import(task, request, seen)
+        settings = attempt.read()
         try:
-            with catalog.changing(seen) if seen else catalog.founding(task.job.collection, staging.settings) as change:
-                return _commit(task, request, change, seen.settings if seen else staging.settings, staging)
+            with catalog.changing(seen) if seen else catalog.founding(task.job.collection, settings) as change:
+                return attempt.commit(change, settings)
         except _Overtaken:
             continue
     raise Conflict("id_conflict", "Other writes kept changing the ids that this file has. Import it again.")

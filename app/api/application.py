@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from app.api import collections, guard, jobs, replies, search
+from app.api import collections, exports, guard, jobs, replies, search
 from app.api.errors import error_reply, json_reply
 from app.api.keeper import Keeper
 from app.api.protocol import protocol_with
@@ -45,7 +45,7 @@ def _routes(catalog: Catalog, searches: search.SearchRoutes, on_ready: Callable[
         exception_handlers=dict.fromkeys(_HANDLED, refuse),
     )
     api.state.catalog = catalog
-    for router in (collections.router, search.router, jobs.router):
+    for router in (collections.router, exports.router, search.router, jobs.router):
         api.include_router(router)
 
     @api.get("/healthz", response_model=replies.Health, tags=["health"])

@@ -12,7 +12,9 @@ from app.api.bodies import Idempotency, IdempotencyKey, Name, StrictRoute, TheCa
 from app.api.errors import json_reply
 from app.catalog import analysis, reads, requests
 from app.catalog.settings import NAME_PATTERN
-from app.formats.registry import split_name
+from app.formats.options import Importing
+from app.formats.registry import format_of
+from app.formats.source import split_name
 from app.storage import jobs
 from app.storage.blobs import reaching_the_store
 
@@ -30,12 +32,12 @@ def _accepted(job: dict[str, Any]) -> Response:
 async def import_file(
     catalog: TheCatalog,
     name: Name,
-    options: Annotated[requests.Importing, Query()],
+    options: Annotated[Importing, Query()],
     request: Request,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Import the file that is the body, all or nothing. A missing collection is created to fit it."""
-    split_name(options.filename)
+    format_of(split_name(options.filename), options)
     check_size(int(request.headers.get("content-length", 0)), limits.UPLOAD_BYTES)
     digest = hashlib.sha256()
     with reaching_the_store(), catalog.blobs.spool() as file:

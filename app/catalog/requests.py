@@ -5,13 +5,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from app import limits
 from app.catalog import reads, writes
 from app.catalog.analysis import Clustering, Evaluation
 from app.catalog.catalog import Catalog, Change
 from app.catalog.settings import Strict
 from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid
+from app.formats.options import Importing
 from app.kernels.jit import Array
 from app.storage import garbage, jobs, log, replies
 from app.storage.blobs import Blob
@@ -30,14 +30,6 @@ class Indexing(Strict):
 
 class Tuning(Strict):
     pass
-
-
-class Importing(BaseModel):
-    filename: str = Field(min_length=1, max_length=limits.TEXT, description="Its ending gives the format.")
-    on_conflict: Literal["error", "replace"] = Field("error", description="When an id is taken by a different series.")
-    id_prefix: str | None = Field(None, max_length=limits.TEXT, description="In place of the file's stem and a hyphen.")
-
-    model_config = {"extra": "forbid"}
 
 
 def _start(catalog: Catalog, seen: Snapshot, kind: str, request: BaseModel, once: Once | None) -> writes.Reply:

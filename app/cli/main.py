@@ -2,13 +2,15 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from app.cli.options import with_options
 from app.errors import Invalid, WavekinError
+from app.formats.options import Importing, Reading
 
 if TYPE_CHECKING:
     from app.cli.client import Client
@@ -18,14 +20,20 @@ commands = typer.Typer(
 )
 
 LOCAL = "http://127.0.0.1:8000"
-_BATCH = 1000
 
 Url = Annotated[str, typer.Option(envvar="WAVEKIN_URL", help="The server. Its key is taken from WAVEKIN_API_KEY.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the server's reply as JSON.")]
-File = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A .npy array, or a UCR .tsv file.")]
+File = Annotated[
+    Path,
+    typer.Argument(
+        exists=True, dir_okay=False, help="CSV, TSV, .ts, .tsf, .arff, Parquet, Arrow, .npy, JSON Lines or .xlsx."
+    ),
+]
 K = Annotated[int | None, typer.Option("--k", "-k", help="How many neighbours.")]
 MeasureOption = Annotated[str | None, typer.Option(help="euclidean, dtw, adtw, msm, dcs, learned or auto.")]
 Params = Annotated[str | None, typer.Option(help="The measure's parameters, as JSON.")]
+Filter = Annotated[str | None, typer.Option(help="A filter on the label and metadata, as JSON.")]
+MaxDistance = Annotated[float | None, typer.Option(help="Leave out series that are further than this.")]
 
 
 def _client(url: str) -> "Client":
@@ -72,97 +80,118 @@ def worker() -> None:
 
 
 @commands.command("import")
-def import_file(
-    collection: str,
-    file: File,
-    on_conflict: Annotated[
-        str, typer.Option(help="error or replace, when an id is taken by a different series.")
-    ] = "error",
-    id_prefix: Annotated[str | None, typer.Option(help="In place of the file's stem and a hyphen.")] = None,
-    url: Url = LOCAL,
-    as_json: AsJson = False,
-) -> None:
+@with_options(Importing, but="filename")
+def import_file(collection: str, file: File, url: Url = LOCAL, as_json: AsJson = False, **options: Any) -> None:
     """Import a file, creating the collection if it is missing."""
     from rich.console import Console
     from rich.progress import Progress
 
     client, console = _client(url), Console(stderr=True)
-    options = {"filename": file.name, "on_conflict": on_conflict} | (
-        {} if id_prefix is None else {"id_prefix": id_prefix}
-    )
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
         with bars.open(file, "rb", description="Sending") as stream:
-            chunks = iter(lambda: stream.read(1 << 20), b"")
-            job = client.call("POST", "collections", collection, "imports", params=options, content=chunks)
+            chunks, params = iter(lambda: stream.read(1 << 20), b""), {"filename": file.name, **options}
+            job = client.call("POST", "collections", collection, "imports", params=params, content=chunks)
         bar = bars.add_task("Importing", total=1)
         job = client.wait_for(job, lambda done: bars.update(bar, completed=done))
-    fields = ["created", "replaced", "unchanged", "length", "channels"]
-    _show(job, as_json, fields, [[job["result"][field] for field in fields]])
-
-
-def _queries(file: Path) -> Iterator[list[Any]]:
-    from app.formats.registry import READERS, split_name
-
-    for batch, _ in READERS[split_name(file.name)[1]](file):
-        points, offsets, channels, _ = batch.values
-        for start in range(0, batch.values.size, _BATCH):
-            stops = range(start + 1, min(start + _BATCH, batch.values.size) + 1)
-            yield [points[offsets[stop - 1] : offsets[stop]].astype(float).reshape(channels, -1) for stop in stops]
-
-
-def _search(
-    url: str, collection: str, verb: str, file: File, params: str | None, **fields: Any
-) -> list[dict[str, Any]]:
-    import orjson
-
-    try:
-        fields["params"] = orjson.loads(params or "null")
-    except orjson.JSONDecodeError as error:
-        raise Invalid("bad_params", f"--params is not JSON: {error.msg}.") from None
-    client, results = _client(url), []
-    for queries in _queries(file):
-        body = orjson.dumps(fields | {"queries": queries}, option=orjson.OPT_SERIALIZE_NUMPY)
-        results += client.call("POST", "collections", collection, verb, "batch", content=body)["results"]
-    return results
+    rows = (
+        (field, one)
+        for field, value in job["result"].items()
+        for one in (value if field == "notes" else [", ".join(value) if isinstance(value, list) else value])
+        if one not in (None, "")
+    )
+    _show(job, as_json, ["imported", collection], rows)
 
 
 @commands.command()
+def export(
+    collection: str,
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="Its ending gives the format.")],
+    format: Annotated[str | None, typer.Option(help="parquet, csv or ts, in place of the ending.")] = None,
+    filter: Filter = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    url: Url = LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Save a collection as Parquet, CSV or .ts."""
+    if file.exists() and not force:
+        raise Invalid("file_exists", f"{file} exists. Give --force to replace it.")
+    kind = format or file.suffix.lower().removeprefix(".")
+    size = _client(url).download(
+        file, "collections", collection, "export", params={"format": kind, "filter": filter or ""}
+    )
+    reply = {"file": str(file), "format": kind, "bytes": size}
+    _show(reply, as_json, [*reply], [reply.values()])
+
+
+def _search(
+    url: str, collection: str, verb: str, file: Path, options: dict[str, Any], **fields: Any
+) -> tuple[list[Any], list[dict[str, Any]]]:
+    """What the file calls each of its series, and the replies. The file is read here, as an import would read it."""
+    import orjson
+
+    from app.cli.queries import queries_of
+
+    for name in ("params", "filter"):
+        try:
+            fields[name] = orjson.loads(fields[name] or "null")
+        except orjson.JSONDecodeError as error:
+            raise Invalid("bad_json", f"--{name} is not JSON: {error.msg}.") from None
+    client, names, results = _client(url), [], []
+    for own, queries in queries_of(file, options, client.call("GET", "collections", collection), fields["k"] or 10):
+        body = orjson.dumps(fields | {"queries": queries}, option=orjson.OPT_SERIALIZE_NUMPY)
+        results += client.call("POST", "collections", collection, verb, "batch", content=body)["results"]
+        names += own
+    return names, results
+
+
+@commands.command()
+@with_options(Reading)
 def query(
     collection: str,
     file: File,
     k: K = None,
     measure: MeasureOption = None,
     params: Params = None,
+    filter: Filter = None,
+    max_distance: MaxDistance = None,
     recall: Annotated[float | None, typer.Option(help="A target below 1, for a faster search.")] = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
+    **options: Any,
 ) -> None:
     """Find the nearest stored series to each series in a file."""
-    results = _search(url, collection, "query", file, params, k=k, measure=measure, recall=recall)
+    fields = {"k": k, "measure": measure, "params": params, "filter": filter, "max_distance": max_distance}
+    names, results = _search(url, collection, "query", file, options, recall=recall, **fields)
     rows = (
-        (row, one["id"], one["distance"], one["label"])
-        for row, result in enumerate(results)
+        (name, one["id"], one["distance"], one["label"])
+        for name, result in zip(names, results, strict=True)
         for one in result["neighbors"]
     )
-    _show({"results": results}, as_json, ["row", "neighbour", "distance", "label"], rows)
+    _show({"results": results}, as_json, ["query", "neighbour", "distance", "label"], rows)
 
 
 @commands.command()
+@with_options(Reading)
 def classify(
     collection: str,
     file: File,
     k: K = None,
     measure: MeasureOption = None,
     params: Params = None,
+    filter: Filter = None,
+    max_distance: MaxDistance = None,
     url: Url = LOCAL,
     as_json: AsJson = False,
+    **options: Any,
 ) -> None:
     """Classify each series in a file."""
-    results = _search(url, collection, "classify", file, params, k=k, measure=measure)
+    fields = {"k": k, "measure": measure, "params": params, "filter": filter, "max_distance": max_distance}
+    names, results = _search(url, collection, "classify", file, options, **fields)
     rows = (
-        (row, result["label"], result["measure"], result["neighbors"][0]["id"]) for row, result in enumerate(results)
+        (name, result["label"], result["measure"], next((one["id"] for one in result["neighbors"]), None))
+        for name, result in zip(names, results, strict=True)
     )
-    _show({"results": results}, as_json, ["row", "label", "measure", "nearest"], rows)
+    _show({"results": results}, as_json, ["query", "label", "measure", "nearest"], rows)
 
 
 @commands.command()

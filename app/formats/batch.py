@@ -1,6 +1,6 @@
 """Series on their way in, whether from a request or from a file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,6 +29,20 @@ class Values(NamedTuple):
     def places(self) -> Array:
         return places_of(self.points, self.offsets, self.channels)
 
+    def lengths(self) -> Array:
+        return np.diff(self.offsets) // self.channels
+
+    def take(self, indices: Array) -> "Values":
+        lists = pa.LargeListArray.from_arrays(self.offsets, self.points).take(indices)
+        points, name = lists.values.to_numpy(False, writable=True), self.name
+        return Values(points, lists.offsets.to_numpy().copy(), self.channels, lambda index: name(int(indices[index])))
+
+    def in_order(self, channels: Sequence[int]) -> "Values":
+        """With each series' channels in this order."""
+        own = pa.LargeListArray.from_arrays(offsets_of(np.repeat(self.lengths(), self.channels)), self.points)
+        order = (np.arange(self.size)[:, None] * self.channels + channels).ravel()
+        return self._replace(points=own.take(order).values.to_numpy(False, writable=True))
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -39,6 +53,10 @@ class Batch:
     labels: pa.Array | None = None
     metadata: pa.Array | None = None  # JSON objects
     times: pa.Array | None = None  # of type `times.TIMES`
+
+    def take(self, indices: Array) -> "Batch":
+        fields = (self.ids, self.labels, self.metadata, self.times)
+        return Batch(self.values.take(indices), *(None if field is None else field.take(indices) for field in fields))
 
 
 def values_of_array(array: Array, name: Namer) -> Values:
@@ -73,3 +91,38 @@ def values_of_lists(series: Sequence[Any], name: Namer) -> Values:
         arrays.append(array.ravel())
         offsets.append(offsets[-1] + array.size)
     return Values(arrays[0] if len(arrays) == 1 else np.concatenate(arrays), np.array(offsets), channels, name)
+
+
+def unpadded(matrix: Array, name: Namer) -> Values:
+    """From (series, channels, points), less the missing values with which all of a series' channels end."""
+    if not np.isnan(matrix[:, :, -1]).all(axis=1).any():
+        return values_of_array(matrix, name)
+    known: Array = np.asarray(~np.isnan(matrix).all(axis=1))
+    lengths = matrix.shape[2] - known[:, ::-1].argmax(axis=1)  # nothing but NaN is left whole, for the validator
+    kept = np.broadcast_to((np.arange(matrix.shape[2]) < lengths[:, None])[:, None], matrix.shape)
+    return Values(matrix[kept], offsets_of(lengths * matrix.shape[1]), matrix.shape[1], name)
+
+
+def offsets_of(sizes: Array) -> Array:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])
+
+
+def values_of_points(points: Array, offsets: Array, name: Namer) -> Values:
+    """From (points, channels), in which the series lie between consecutive `offsets`."""
+    channels, lengths = points.shape[1], np.diff(offsets)
+    if channels == 1:
+        flat = np.require(points[:, 0], requirements=["C", "W"])
+    elif (lengths == lengths[0]).all():
+        flat = points.reshape(len(lengths), lengths[0], channels).transpose(0, 2, 1).flatten()
+    else:
+        flat = np.concatenate([one.T.ravel() for one in np.split(points, offsets[1:-1])])
+    return Values(flat, offsets * channels, channels, name)
+
+
+def spans(offsets: Array, most: int) -> Iterator[slice]:
+    """Runs of whole series, of about `most` points each."""
+    start = 0
+    while start < len(offsets) - 1:
+        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + most, "right")) - 1)
+        yield slice(start, stop)
+        start = stop

@@ -42,9 +42,9 @@ def test_arrays_come_back_exactly(shared, dtype):
 
 def test_a_fault_in_the_last_row_of_a_large_file_stores_nothing(embedded):
     array = np.ones((20_000, 1000), np.float32)
-    array[-1, -1] = np.nan
+    array[-1, -1] = np.inf
     job = embedded.upload("c", "f.npy", npy(array))
-    assert (job["state"], job["error"]["code"]) == ("failed", "missing_value")
+    assert (job["state"], job["error"]["code"]) == ("failed", "value_too_large")
     assert "19999" in job["error"]["message"]
     assert embedded.get("/v1/collections") == {"collections": []}
 

@@ -1,0 +1,37 @@
+"""The route that gives a collection as a file."""
+
+from typing import Annotated, Literal
+
+import orjson
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+
+from app.api.bodies import Name, StrictRoute, TheCatalog
+from app.catalog import exports
+from app.errors import Invalid
+from app.formats.writers import WRITERS
+
+router = APIRouter(prefix="/v1/collections", route_class=StrictRoute, tags=["collections"])
+
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+
+
+@router.get(
+    "/{name}/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {writer.media_type: _FILE for writer in WRITERS.values()}}},
+)
+def export(
+    catalog: TheCatalog,
+    name: Name,
+    format: Literal["parquet", "csv", "ts"] = "parquet",
+    filter: Annotated[str, Query(description="A filter, as JSON.")] = "",
+) -> StreamingResponse:
+    """The series as they were when the request came. parquet keeps all, csv all but settings, ts values and labels."""
+    try:
+        spec = orjson.loads(filter or "{}")
+    except orjson.JSONDecodeError as error:
+        raise Invalid("bad_filter", f"filter is not JSON: {error.msg}.") from None
+    pieces = exports.export(catalog.current(name), format, spec)
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{format}"', "X-Content-Type-Options": "nosniff"}
+    return StreamingResponse(pieces, headers=headers, media_type=WRITERS[format].media_type)

@@ -1,0 +1,138 @@
+"""Dates and times as people spell them. A column is read as a whole, so one 31st settles the order for all of it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.errors import Invalid, quoted
+from app.formats.source import Source, ambiguous
+from app.kernels.jit import Array
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
+MONTH_PATTERN = "|".join(sorted(MONTHS, key=len, reverse=True))
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d{4}[-/]\d\d|\d\d?/\d{4}"
+    rf"|\d{{4}}[- ]?q[1-4]|q[1-4][- ]\d{{4}}|\d{{4}}[- ](?:{MONTH_PATTERN})"
+    rf"|(?:\d+(?:st|nd|rd|th)?[-/. ]*)?(?:{MONTH_PATTERN})[-/., ]*\d+(?:(?:st|nd|rd|th)?[-/., ]+\d+)?"
+)
+_CLOCK = r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(z|utc|gmt|(?:utc|gmt)?([+-])(\d\d):?(\d\d)?)?"
+CLOCK_PATTERN = rf"(?i)^{_CLOCK}$"
+DATE_PATTERN = rf"(?i)^(?:{_WEEKDAY}(?:{_DAY})(?:[ t,_]+{_CLOCK})?|{_CLOCK})$"
+
+ISO_TYPES = (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
+
+_EPOCH = date(1970, 1, 1).toordinal()
+_ORDERS = ("dmy", "mdy", "ymd")
+
+Where = Callable[[int], str]
+
+
+def _fields(text: str, order: str) -> dict[str, str]:
+    """A day's year, month and day. `order` counts only where the text itself does not show it."""
+    if re.fullmatch(r"\d{8}", text):
+        return {"y": text[:4], "m": text[4:6], "d": text[6:]}
+    if not re.fullmatch(_DAY, text):
+        raise ValueError(text)
+    digits = re.findall(r"\d+", text)
+    if quarter := re.search(r"q(\d)", text):
+        return {"y": max(digits, key=len), "m": str(3 * int(quarter[1]) - 2)}
+    if month := re.search(MONTH_PATTERN, text):
+        names = "y" if len(digits) == 1 else "yd" if len(digits[0]) == 4 else "dy"
+        return dict(zip(names, digits, strict=True), m=str(MONTHS[month[0]]))
+    if len(digits[0]) == 4:
+        return dict(zip("ymd", digits, strict=False))
+    return dict(zip("my" if len(digits) == 2 else order, digits, strict=True))
+
+
+def _day(text: str, order: str) -> int | None:
+    """Days since 1970."""
+    try:
+        fields = _fields(re.sub(f"^{_WEEKDAY}", "", text), order)
+        if len(fields["y"]) not in (2, 4):
+            return None
+        year = int(fields["y"]) if len(fields["y"]) == 4 else 1969 + (int(fields["y"]) - 69) % 100
+        return date(year, int(fields["m"]), int(fields.get("d", 1))).toordinal() - _EPOCH
+    except (ValueError, OverflowError):
+        return None
+
+
+def _no_time(text: str, where: str) -> Invalid:
+    return Invalid(
+        "bad_times",
+        f"{where} has {quoted(text)}, which is no date or time like the others. Write it as 2024-03-01 12:00:00, "
+        "or set time_column to another column or to none.",
+    )
+
+
+def _days(source: Source, days: list[str], fail: Callable[[int], Invalid]) -> Array:
+    orders = [source.options.date_order] if source.options.date_order else [*_ORDERS]
+    if len(orders) > 1 and "." in days[0]:
+        orders = ["dmy"]  # nobody writes the month first between full stops
+    readings = {order: [_day(day, order) for day in days] for order in orders}
+    sound = {order: reading for order, reading in readings.items() if None not in reading}
+    if not sound:
+        raise fail(min(readings.values(), key=lambda reading: reading.count(None)).index(None))
+    if len(sound) > 1 and "-" not in days[0]:
+        sound.pop("ymd", None)  # a short year comes first only between hyphens
+    (order, chosen), *rivals = sound.items()
+    for rival, reading in rivals:
+        if reading != chosen:
+            example = next(day for day, one, other in zip(days, chosen, reading, strict=True) if one != other)
+            raise ambiguous(
+                f"The date {quoted(example)} may be in the order {order} or {rival}, and no other date settles it. "
+                f"Set date_order to {order} or {rival}."
+            )
+    if re.match(r"\d\d?\D\d\d?\D", days[0]):
+        source.report["date_order"] = order
+    return np.array(chosen, np.int64)
+
+
+def _clock(text: str) -> tuple[int, bool] | None:
+    """Microseconds since midnight, and whether that is midnight in UTC."""
+    if not (match := re.fullmatch(_CLOCK, text or "0:00")):
+        return None
+    hour, minute, second = int(match[1]), int(match[2]), float((match[3] or "0").replace(",", "."))
+    if minute > 59 or second >= 61 or hour > (12 if match[4] else 24):
+        return None
+    if match[4]:
+        hour = hour % 12 + 12 * (match[4] == "pm")
+    offset = int(f"{match[6]}1") * (60 * int(match[7]) + int(match[8] or 0)) if match[6] else 0
+    return (60 * hour + minute - offset) * 60_000_000 + round(second * 1e6), bool(match[5])
+
+
+def parse(source: Source, texts: pa.Array, where: Where) -> pa.Array:
+    """Timestamps; or, from times of day alone, seconds since midnight. A time with an offset becomes UTC."""
+    for kind in ISO_TYPES:
+        with suppress(pa.ArrowInvalid):
+            texts[:1].cast(kind)  # a cast goes on to the end after a fault
+            return texts.cast(kind)
+    halves = pc.extract_regex(pc.utf8_lower(texts), r"(?s)^(?P<day>.*?)(?:(?:^|[ t,_]+)(?P<clock>\d\d?:\d\d.*))?$")
+    days, clocks = (pc.dictionary_encode(halves.field(name)) for name in ("day", "clock"))
+
+    def fail(half: pa.Array, code: int) -> Invalid:
+        index = pc.index(half.indices, code).as_py()
+        return _no_time(texts[index].as_py(), where(index))
+
+    read = [_clock(text) for text in clocks.dictionary.to_pylist()]
+    zoned = bool(read[0] and read[0][1])
+    sound = [clock[0] for clock in read if clock and clock[1] == zoned]
+    if len(sound) < len(read):
+        raise fail(clocks, next(code for code, clock in enumerate(read) if not clock or clock[1] != zoned))
+    ticks = np.array(sound, np.int64)[clocks.indices.to_numpy()]
+    if (spelled := days.dictionary.to_pylist()) == [""]:
+        return pa.array(ticks / 1e6)
+    ticks += _days(source, spelled, lambda code: fail(days, code))[days.indices.to_numpy()] * 86_400_000_000
+    return pa.array(ticks, pa.timestamp("us", "UTC" if zoned else None))
+
+
+def of_serials(serials: Array) -> pa.Array:
+    """From a spreadsheet's count of days, to the second."""
+    return pa.array(np.rint((serials - 25_569) * 86_400).astype(np.int64), pa.timestamp("s"))

@@ -1,0 +1,64 @@
+"""What people call their columns, as `grid.key_of` spells it. In a list, the surer name comes first."""
+
+import re
+
+
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
+IDS = _words("id unique_id series_id item_id series_name ts_id seriesid uid series")
+THINGS = _words(
+    "name key item sku ticker symbol machine device sensor station meter unit engine asset patient subject user store "
+    "trial run recording record instance case sequence"
+)
+LABELS = _words(
+    "label labels class class_label classlabel classval class_name class_id label_id category activity gesture species "
+    "diagnosis fault fault_type anomaly is_anomaly"
+)
+OUTCOMES = _words("target y outcome")  # a label beside a row of values, and often the value in a long table
+TIMES = _words(
+    "timestamp datetime date_time time_stamp ds date time datum zeit fecha t ts times dates timestamps time_idx "
+    "time_index timestep time_step timepoint timepoints step sample_index epoch elapsed elapsed_time seconds sec "
+    "millis period quarter week cycle frame tick"
+)
+CALENDAR = _words("year month day hour minute second")
+INDEXES = _words("index level_0 index_level_0 row row_id rowid row_number no nr")
+CHANNELS = _words("channel variable dimension dim metric measurement parameter signal feature axis kind")
+VALUES = _words("value values y target val data")
+SUMMARIES = _words("total totals grand_total sum mean average avg")
+REMARKS = _words("note notes comment comments remark remarks description metadata")
+
+# Stems of numbered columns: those that count time, those that do if they are many, and those of channels and series.
+CLOCK_STEMS = _words("t time step timestep lag att hour day week month year")
+TIME_STEMS = _words("h d w point p value val")
+BLANK_STEMS = ["", "v", "c", "col", "column"]  # that pandas, R and the like give to a table that had no header
+CHANNEL_STEMS = _words("ch chan channel lead axis dim sensor")
+SERIES_STEMS = _words("s series ts signal sig machine device meter station trial run subject patient store item")
+
+_QUANTITY = re.compile(
+    r"(^|_)([agm]?[xyz]|acc\w*|gyr\w*|mag\w*|temp\w*|press\w*|humid\w*|volt\w*|current|power|vib\w*|rpm|speed|torque"
+    r"|flow|open|high|low|close|volume|lat|lon|latitude|longitude|roll|pitch|yaw|ecg|eeg|emg|ppg|mlii|cpu|mem\w*"
+    rf"|({'|'.join(CHANNEL_STEMS)})_?\d+)(_|$)"
+)
+
+
+def is_thing(key: str) -> bool:
+    """Whether a column names what was measured, such as machine_id."""
+    return key in THINGS or key.endswith("_id") or re.sub(r"_?(id|name|no|nr|number)$", "", key) in THINGS
+
+
+def is_time(key: str) -> bool:
+    return key in TIMES or bool(
+        re.fullmatch(r"(t|time|timestamp|date|datetime)_(s|sec|seconds|ms|us|ns|min|h|utc)", key)
+    )
+
+
+def is_known(key: str) -> bool:
+    return key in IDS + LABELS + OUTCOMES + CALENDAR + INDEXES + CHANNELS + VALUES or is_thing(key) or is_time(key)
+
+
+def are_channels(keys: list[str]) -> bool:
+    """Whether the names are of different quantities, as x, y and z are, and not of like series."""
+    found = [match[2] for key in keys if (match := _QUANTITY.search(key))]
+    return len(set(found)) > 1 and 2 * len(found) >= len(keys)
