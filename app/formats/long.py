@@ -3,6 +3,7 @@
 No series is known to be whole before the last row, so such a table is held in memory.
 """
 
+import bisect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from app.errors import Invalid, quoted
 from app.formats import cells, fields, moments, times, vocabulary, wide
 from app.formats.batch import Batch, Namer, offsets_of, spans, values_of_points
 from app.formats.cells import MISSING, NUMBER
-from app.formats.grid import Grid, key_of, namer
+from app.formats.grid import Grid, key_of
 from app.formats.roles import Roles, first_named
 from app.formats.source import BATCH_POINTS, RECORDING, Source, ambiguous, bad_file
 from app.kernels.jit import Array
@@ -53,19 +54,28 @@ class _Table:
 
     @classmethod
     def of(cls, grid: Grid, texts: list[int], numbers: list[int], times: list[int]) -> "_Table":
-        blocks, size = [], 0
+        """Fresh memory is dear, so the numbers grow in place, and a run of line numbers is kept as a range."""
+        matrix, chunks = np.empty((0, len(numbers)), np.float32), {at: list[pa.Array]() for at in texts}
+        starts, lines = list[int](), list[range | Array]()
         for block in grid.blocks(texts, numbers, times):
-            blocks.append(block)
-            if (size := size + block.numbers.size) > limits.LONG_VALUES:
+            if matrix.size + block.numbers.size > limits.LONG_VALUES:
                 message = f"A table with a point a row may have {limits.LONG_VALUES} values. Split the file."
                 raise Invalid("file_too_large", message)
-        lines = np.concatenate([block.lines for block in blocks])
-        return cls(
-            {at: _whole_column([block.cells.pop(at) for block in blocks]) for at in texts},
-            np.concatenate([block.numbers for block in blocks]),
-            namer(grid.unit, lines),
-            lines[-1] - lines[0] >= len(lines),
-        )
+            starts.append(len(matrix))
+            matrix = matrix.astype(np.result_type(matrix, block.numbers), copy=False)
+            matrix.resize((len(matrix) + len(block.lines), len(numbers)), refcheck=False)
+            matrix[starts[-1] :] = block.numbers
+            run = range(block.lines[0], block.lines[-1] + 1)
+            lines.append(run if len(run) == len(block.lines) else block.lines)
+            for at, column in block.cells.items():
+                chunks[at].append(column)
+
+        def where(row: int) -> str:
+            place = bisect.bisect_right(starts, row) - 1
+            return f"{grid.unit} {lines[place][row - starts[place]]}"
+
+        columns = {at: _whole_column(chunks.pop(at)) for at in texts}
+        return cls(columns, matrix, where, lines[-1][-1] - lines[0][0] >= len(matrix))
 
 
 class _Groups(NamedTuple):
@@ -84,16 +94,20 @@ class _Groups(NamedTuple):
 
 def _stable_order(codes: Array) -> Array:
     """A sort of plain integers is many times quicker than a stable argsort."""
-    packed = codes.astype(np.int64) << 32 | np.arange(len(codes))
+    packed = codes.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(codes), dtype=np.int32)
     packed.sort()
-    return packed & 0xFFFFFFFF
+    packed &= 0xFFFFFFFF
+    return packed
 
 
 def _grouped(codes: Array, ticks: Array | None) -> _Groups:
-    sizes = np.bincount(codes)
-    groups = _Groups(
-        None if (codes[1:] >= codes[:-1]).all() else _stable_order(codes), offsets_of(sizes[sizes > 0]), None
-    )
+    if (codes[1:] >= codes[:-1]).all():
+        order, sizes = None, np.diff(np.searchsorted(codes, np.arange(codes[-1] + 2, dtype=codes.dtype)))
+    else:
+        order, sizes = _stable_order(codes), np.bincount(codes)
+    groups = _Groups(order, offsets_of(sizes[sizes > 0]), None)
     if ticks is None:
         return groups
 
@@ -106,7 +120,9 @@ def _grouped(codes: Array, ticks: Array | None) -> _Groups:
         return groups
     lengths = np.diff(groups.offsets)
     if (lengths == lengths[0]).all():
-        places = (own.reshape(len(lengths), -1).argsort(axis=1) + groups.offsets[:-1, None]).ravel()
+        places = own.reshape(len(lengths), -1).argsort(axis=1)
+        places += groups.offsets[:-1, None]
+        places = places.ravel()
     else:
         places = own.argsort()
         places = places[_stable_order(groups.sorted(codes)[places])]

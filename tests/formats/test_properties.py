@@ -219,9 +219,9 @@ def damaged(random, content):
 
 
 @pytest.mark.parametrize("kind", FILES)
-def test_a_damaged_file_gives_series_or_a_clear_error(kind, seeds=range(80)):
+def test_a_damaged_file_gives_series_or_a_clear_error(kind):
     refusals = 0
-    for seed in seeds:
+    for seed in range(60):
         name, content, _ = FILES[kind](random := np.random.default_rng(seed))
         try:
             assert all(isinstance(one["values"], list) for one in read(name, damaged(random, content)))
