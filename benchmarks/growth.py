@@ -12,7 +12,7 @@ from benchmarks.knn import TARGETS, built, recall_of
 
 def _growth(bench):
     rows = []
-    for name in bench.chosen(["vibration"]):
+    for name in bench.chosen(["walk"]):
         for count in (100_000, 4_000_000):
             with built(bench, *bench.windows(name, count)) as (searcher, report, memory), pool.limited_to(1):
                 exact, truth = searcher.one_at_a_time(every=5)

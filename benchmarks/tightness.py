@@ -56,7 +56,7 @@ def _plot(results, path):
 
 def run(bench):
     results = {}
-    for name in bench.chosen(["walk", "seismic", "vibration"]):
+    for name in bench.chosen(["seismic", "vibration"]):
         series, queries = map(np.load, bench.windows(name, 200_000))
         ids = texts_of([str(row) for row in range(len(series))])
         rows = Rows(shape_of(1, series.shape[1], zscore=True), _places(series), *ids)

@@ -4,6 +4,9 @@ It only ever answers 200 to a whole, well-formed request on an idle connection. 
 same bytes, untouched.
 """
 
+import asyncio
+import os
+import time
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +20,7 @@ from app.api.bodies import SMALL_BYTES
 Shortcut = Callable[[Scope, bytes], bytes | None]
 
 _LONGEST_HEAD = 2048
+_VIGIL_SECONDS = 1e-4
 _UNUSUAL = {b"transfer-encoding", b"expect", b"upgrade"}
 _OK = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
@@ -55,7 +59,28 @@ def _read_head(head: bytes) -> _Head | None:
     return _Head({"path": reader.url.decode("latin-1"), "headers": reader.headers}, length)
 
 
+class _Vigil:
+    """Keeps the event loop awake while queries follow each other closely: waking a core takes a third of a query."""
+
+    def __init__(self) -> None:
+        self._replied_at, self._awake = 0.0, False
+
+    def after_reply(self, loop: asyncio.AbstractEventLoop) -> None:
+        before, self._replied_at = self._replied_at, time.perf_counter()
+        if not self._awake and self._replied_at - before < 3 * _VIGIL_SECONDS:
+            self._awake = True
+            loop.call_soon(self._stay_up, loop)
+
+    def _stay_up(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._awake = time.perf_counter() - self._replied_at < _VIGIL_SECONDS
+        if self._awake:
+            os.sched_yield()  # to anything that has real work for this core
+            loop.call_soon(self._stay_up, loop)
+
+
 def protocol_with(shortcut: Shortcut) -> type[HttpToolsProtocol]:
+    vigil = _Vigil()
+
     class Protocol(HttpToolsProtocol):
         _held = b""  # the start of a request whose body is still to come
         _parsing = False
@@ -83,6 +108,7 @@ def protocol_with(shortcut: Shortcut) -> type[HttpToolsProtocol]:
                     if (now := self.loop.time()) > self._armed_at + 1 or not self.timeout_keep_alive_task:
                         self._armed_at = now
                         self.on_response_complete()
+                    vigil.after_reply(self.loop)
                     return
             super().data_received(data)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from app.catalog.table import Columns
 from app.index.index import Index
@@ -97,6 +98,8 @@ class Derived:
                     self.artifact, stored_arrays(self._blobs, self.artifact), columns, corpus
                 )
                 self.loaded, self._stand_in = True, None
+                for memory in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
+                    memory.release_unused()
         return self._value
 
     def get(self, columns: Columns, corpus: Corpus) -> Any:
