@@ -84,15 +84,14 @@ def serving(folder, *args, **options):
             yield Service(Config(data_dir=folder / "data"), http), process, log
 
 
-def lanes(process):
-    """The live workers in the process's group, by lane."""
+def children(process):
+    """The other live processes of its group, by their last argument, which for a worker is its lane."""
     found = {}
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
-            if os.getpgid(pid := int(path.parent.name)) == process.pid and "workers" in (
-                args := path.read_text().split("\0")
-            ):
-                found[args[-2]] = pid
+            pid = int(path.parent.name)
+            if os.getpgid(pid) == process.pid != pid and (command := path.read_text()):
+                found[command.split("\0")[-2]] = pid
     return found
 
 
@@ -127,11 +126,11 @@ def test_the_demo_and_the_client_commands(tmp_path):
         service.post("demo/delete", ids=["unknown-0"])
         process.terminate()
         assert process.wait(60) == 0
-        assert not lanes(process)
+        assert not children(process)
         assert "Traceback" not in log.read_text()
     with serving(tmp_path, "--demo", "--no-worker") as (service, process, _):
         assert service.get("demo")["count"] == 92
-        assert not lanes(process)
+        assert not children(process)
 
 
 def test_requests_compile_nothing_never_import_torch_and_may_come_at_once(tmp_path):
@@ -195,7 +194,7 @@ def test_workers_that_are_stopped_killed_or_orphaned(tmp_path):
 
         def running_for_the(attempt):
             wait_until(lambda: row_of(service, poison).attempt == attempt)
-            return lanes(supervisor)["compute"]
+            return children(supervisor)["compute"]
 
         os.kill(running_for_the(1), signal.SIGTERM)
         running_for_the(2)
@@ -204,7 +203,7 @@ def test_workers_that_are_stopped_killed_or_orphaned(tmp_path):
         wait_until(lambda: state_of(service, imported) == "succeeded")
         for attempt in range(2, 2 + jobs.MOST_FAILURES):
             os.kill(pid := running_for_the(attempt), signal.SIGKILL)
-            wait_until(lambda pid=pid: pid not in lanes(supervisor).values())
+            wait_until(lambda pid=pid: pid not in children(supervisor).values())
             with closing(Database(service.config)) as database, database.writing() as tx:  # not to wait out the lease
                 tx.execute(tables.jobs.update().filter_by(id=poison["id"], attempt=attempt).values(due_at=0))
         wait_until(lambda: state_of(service, sound) == "succeeded")
@@ -213,16 +212,22 @@ def test_workers_that_are_stopped_killed_or_orphaned(tmp_path):
         poison = service.post("c/index", train_seconds=3600)
         running_for_the(1)
         supervisor.kill()
-        wait_until(lambda: not lanes(supervisor))
+        wait_until(lambda: not children(supervisor))
         assert state_of(service, poison) == "queued"
 
 
-def test_an_acknowledged_write_outlasts_a_kill(tmp_path):
-    with serving(tmp_path, "--no-worker") as (service, process, _):
-        service.fill("c", {"a": [1, 2]})
+def test_a_second_api_process_sees_every_write_and_the_writes_outlast_a_kill(tmp_path):
+    with serving(tmp_path, "--no-worker", "--processes", "2") as (service, process, log):
+        wait_until(lambda: "Another API process is ready" in log.read_text())
+        service.http.headers["Connection"] = "close"  # so that either process may take each request
+        for step in range(30):
+            service.fill("c", {f"s{step}": [step, 0]}, normalize="none")
+            assert service.nearest("c", [99, 0], k=1) == [(f"s{step}", 99 - step)]
+        assert children(process)
         process.kill()
+        wait_until(lambda: not children(process))
     with serving(tmp_path, "--no-worker") as (service, _, _):
-        assert service.nearest("c", [1, 2]) == [("a", 0)]
+        assert service.get("c")["count"] == 30
 
 
 def test_a_server_that_is_still_compiling_stops_when_told(tmp_path):
@@ -230,7 +235,7 @@ def test_a_server_that_is_still_compiling_stops_when_told(tmp_path):
         wait_until(lambda: "Loading the kernels" in log.read_text())
         process.terminate()
         assert process.wait(60) == 0
-        assert not lanes(process)
+        assert not children(process)
 
 
 def test_a_server_that_cannot_start_says_why(tmp_path):
