@@ -5,9 +5,10 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
+from fastapi.security import HTTPBearer
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -41,6 +42,7 @@ def _routes(catalog: Catalog, searches: search.SearchRoutes, on_ready: Callable[
         summary="Similarity search and classification for time series",
         lifespan=lifespan,
         redoc_url=None,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # only so that /docs can send a key; the guard checks it
         responses={"4XX": failure, 422: failure, 503: failure},
         exception_handlers=dict.fromkeys(_HANDLED, refuse),
     )
