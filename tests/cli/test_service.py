@@ -166,6 +166,14 @@ def test_requests_compile_nothing_never_import_torch_and_may_come_at_once(tmp_pa
                 service.call("POST", f"{name}/classify/batch", params={"measure": measure}, content=npy(series[:2]))
                 service.post(f"{name}/distances", ids=["s-1", "s-2"], measure=measure)
 
+        for channels in (1, 2):
+            name, walk = f"recordings{channels}", rng.normal(size=(channels, 4000)).cumsum(axis=1)
+            service.call("PUT", name, {"lengths": "any"})
+            service.post(f"{name}/series", series=[{"id": "a", "values": walk.tolist(), "timestamps": [*range(4000)]}])
+            service.post(f"{name}/append", id="a", at=4000, values=walk[:, :2].tolist(), timestamps=[5000, 5001])
+            for search in ({}, {"measure": "dtw"}, {"normalize": "none", "max_distance": 9, "max_gap": 2}):
+                service.post(f"{name}/subsequences", values=walk[:, :50].tolist(), **search)
+                service.post(f"{name}/subsequences", id="a", stop=1000, channels=[0], **search)
         for name, (series, settings, summary) in collections.items():
             service.call("PUT", name, settings)
             service.upload(name, "s.npy", npy(series))
