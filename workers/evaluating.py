@@ -43,7 +43,7 @@ def _classify(
         values = test.columns.values_of(some, test.corpus.shape.channels)
         check_values(snapshot.settings, values)
         if alone:
-            best = measure.nearest(alone, unseeded(values.places(), mask[:, allowed]), min(k, len(allowed)))
+            best = measure.nearest(alone, unseeded(values.places(), mask[None, allowed]), min(k, len(allowed)))
         else:
             best = search.nearest(snapshot, measure, values.places(), mask, k, search.Search()).best
         found = allowed[best.rows] if alone else best.rows

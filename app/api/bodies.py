@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import Depends, Header, Path, Request, Response
+import orjson
+from fastapi import Depends, Header, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
@@ -113,3 +114,11 @@ async def _catalog(request: Request) -> Catalog:
 Name = Annotated[str, Path(pattern=NAME_PATTERN)]
 TheCatalog = Annotated[Catalog, Depends(_catalog)]
 Idempotency = Annotated[Once | None, Depends(_once)]
+FilterText = Annotated[str, Query(description="A filter, as JSON.")]
+
+
+def filter_of(text: str) -> Any:
+    try:
+        return orjson.loads(text or "{}")
+    except orjson.JSONDecodeError as error:
+        raise Invalid("bad_filter", f"filter is not JSON: {error.msg}.") from None

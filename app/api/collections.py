@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
-import orjson
 from fastapi import APIRouter, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from app import limits
 from app.api import replies, schemas
-from app.api.bodies import Idempotency, Name, StrictRoute, TheCatalog
+from app.api.bodies import FilterText, Idempotency, Name, StrictRoute, TheCatalog, filter_of
 from app.api.errors import json_reply
 from app.catalog import analysis, appends, parts, reads, subsequences, writes
 from app.catalog.settings import Settings
-from app.errors import Invalid, NotFound, Unavailable
+from app.errors import NotFound, Unavailable
 from app.formats import times
 from app.formats.batch import Batch, values_of_lists
 
@@ -112,14 +111,10 @@ def list_series(
     name: Name,
     cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last page's next_cursor.")] = "",
     limit: Annotated[int, Query(ge=1, le=limits.PAGE)] = 100,
-    filter: Annotated[str, Query(description="A filter, as JSON.")] = "",
+    filter: FilterText = "",
 ) -> Response:
     """Series in the order in which they were written."""
-    try:
-        spec = orjson.loads(filter or "{}")
-    except orjson.JSONDecodeError as error:
-        raise Invalid("bad_filter", f"filter is not JSON: {error.msg}.") from None
-    return json_reply(reads.list_series(catalog.current(name), int(cursor or 0), limit, spec))
+    return json_reply(reads.list_series(catalog.current(name), int(cursor or 0), limit, filter_of(filter)))
 
 
 @router.get("/{name}/series/{id:text}", response_model=replies.Series)

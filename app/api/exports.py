@@ -1,14 +1,12 @@
 """The route that gives a collection as a file."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-import orjson
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
-from app.api.bodies import Name, StrictRoute, TheCatalog
+from app.api.bodies import FilterText, Name, StrictRoute, TheCatalog, filter_of
 from app.catalog import exports
-from app.errors import Invalid
 from app.formats.writers import WRITERS
 
 router = APIRouter(prefix="/v1/collections", route_class=StrictRoute, tags=["collections"])
@@ -25,13 +23,9 @@ def export(
     catalog: TheCatalog,
     name: Name,
     format: Literal["parquet", "csv", "ts"] = "parquet",
-    filter: Annotated[str, Query(description="A filter, as JSON.")] = "",
+    filter: FilterText = "",
 ) -> StreamingResponse:
     """The series as they were when the request came. parquet keeps all, csv all but settings, ts values and labels."""
-    try:
-        spec = orjson.loads(filter or "{}")
-    except orjson.JSONDecodeError as error:
-        raise Invalid("bad_filter", f"filter is not JSON: {error.msg}.") from None
-    pieces = exports.export(catalog.current(name), format, spec)
+    pieces = exports.export(catalog.current(name), format, filter_of(filter))
     headers = {"Content-Disposition": f'attachment; filename="{name}.{format}"', "X-Content-Type-Options": "nosniff"}
     return StreamingResponse(pieces, headers=headers, media_type=WRITERS[format].media_type)

@@ -38,7 +38,7 @@ class Keeper:
         self._warmed = revisions
 
     def _run(self) -> None:
-        logger.info("Loading the kernels. The first start compiles them, which takes about half a minute.")
+        logger.info("Loading the kernels. The first start compiles them, which takes under a minute.")
         warm_up()
         while not self._stopping.is_set():
             try:

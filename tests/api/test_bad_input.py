@@ -221,6 +221,7 @@ def test_a_body_of_no_stated_size_is_cut_off_at_the_limit(stocked, path, monkeyp
 
 
 def test_work_that_would_explode_is_refused(shared):
+    shared.call("PUT", "c")
     shared.upload("c", "s.npy", npy(np.random.default_rng(0).normal(size=(40, 400_000)).astype(np.float32)))
     for path, body in [("query", {"id": "s-0"}), ("distances", {"ids": ["s-0", "s-1"] * 3}), ("clusterings", {})]:
         refused = shared.request("POST", f"c/{path}", body | {"measure": "msm"})
