@@ -14,6 +14,8 @@ from app.formats.batch import Batch
 from app.formats.options import Importing
 from app.formats.source import RECORDING, Source
 
+_MANY = 100  # so many series of one length are windows, however long
+
 
 def asked_settings(request: Importing) -> dict[str, Any]:
     return request.model_dump(include=set(Settings.model_fields), exclude_none=True)
@@ -77,11 +79,12 @@ class Fitting:
     def _holds_recordings(self) -> bool:
         longest, alone = max(self._lengths), self._lengths.total() == 1
         unclassed = len(self._classes - {None}) < 2
+        windows = len(self._lengths) == 1 and self._lengths.total() >= _MANY
         return (
             self._appending
             or longest > limits.LENGTH
             or (alone and self._timed)
-            or (unclassed and longest >= RECORDING)
+            or (unclassed and longest >= RECORDING and not windows)
         )
 
     def settings(self) -> Settings:

@@ -229,3 +229,9 @@ def test_the_commands(shared, tmp_path):
     assert [result["neighbors"][0]["id"] for result in results] == ["s0", "s1"]
     run("export", "c", tmp_path / "out.csv", "--filter", '{"label": "2"}')
     assert (tmp_path / "out.csv").read_text() == "id,label,metadata,t0,t1,t2\ns1,2,,2.5,1,0\n"
+
+
+@pytest.mark.parametrize(("count", "lengths"), [(5, "any"), (100, "equal")])
+def test_many_long_series_of_one_length_are_not_taken_for_recordings(embedded, count, lengths):
+    embedded.upload("c", "s.npy", npy(np.random.default_rng(0).normal(size=(count, 6000))))
+    assert embedded.get("c")["lengths"] == lengths
