@@ -42,6 +42,10 @@ class Search(Strict):
     recall: float | None = Field(None, gt=0, le=1, description="A target for Euclidean search. 1 is exact.")
     budget: int | None = Field(None, ge=1, le=2**31, description="In place of recall: how many series to examine.")
 
+    @property
+    def within(self) -> float:
+        return math.inf if self.max_distance is None else self.max_distance
+
 
 class Found(NamedTuple):
     best: Best
@@ -67,15 +71,14 @@ def _by_index(
     snapshot: Snapshot, index: Index, places: Array, allowed: Array, k: int, search: Search
 ) -> tuple[Best, Array]:
     rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed[None]), None
-    within = math.inf if search.max_distance is None else search.max_distance
     if allowed is not snapshot.columns.alive and (few := index.if_few(allowed)) is not None:
-        return index.nearest(rows, request._replace(only=few), Plan(0, 0, True), k, within)
+        return index.nearest(rows, request._replace(only=few), Plan(0, 0, True), k, search.within)
     if search.budget is not None and search.budget < snapshot.columns.count:
         plan = Plan(0, max(search.budget, k), False)
         request = request._replace(visits=index.leaves_by_summary(rows, places, plan.budget))
     elif search.recall is not None and search.recall < 1:
         plan = index.plan_for(k, search.recall)
-    return index.nearest(rows, request, plan or index.exact_plan(k), k, within)
+    return index.nearest(rows, request, plan or index.exact_plan(k), k, search.within)
 
 
 def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array, k: int, search: Search) -> Found:
@@ -93,8 +96,7 @@ def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array,
     if index:
         seeds = index.nearest(corpus.rows, plain_request(places, allowed), index.rough_plan(k + 16), k + 16)[0].rows
         queries = Queries(places, allowed, seeds)
-    within = math.inf if search.max_distance is None else search.max_distance
-    return Found(measure.nearest(corpus, queries, k, within), np.ones(len(places), np.bool_), summary)
+    return Found(measure.nearest(corpus, queries, k, search.within), np.ones(len(places), np.bool_), summary)
 
 
 def vote(labels: list[Any]) -> tuple[Any, dict[Any, int]]:
