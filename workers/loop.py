@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from app.catalog.catalog import Catalog
 from app.errors import Unavailable, WavekinError
@@ -92,11 +92,15 @@ class Worker:
             replies.forget_old(tx)
 
     def run_forever(self) -> None:
+        with self._catalog.bell.listening() if "import" in self._handlers else nullcontext(time.sleep) as sleep:
+            self._poll(sleep)
+
+    def _poll(self, sleep: Callable[[float], None]) -> None:
         swept = time.monotonic()
         while True:
             try:
                 if not self.run_next():
-                    time.sleep(_POLL_SECONDS)
+                    sleep(_POLL_SECONDS)
                 if time.monotonic() > swept + _SWEEP_SECONDS:
                     swept = time.monotonic()
                     self.sweep()

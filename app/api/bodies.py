@@ -1,5 +1,6 @@
 """Reading requests. Bodies go straight from bytes through pydantic's own JSON parser, in strict mode."""
 
+import asyncio
 import hashlib
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
@@ -18,6 +19,7 @@ from app.errors import Invalid, TooLarge, quoted
 from app.storage.replies import Once
 
 SMALL_BYTES = 64 << 10  # a body that takes no longer to parse than to hand to a thread
+_HANDFUL = 4 << 20  # bytes of an upload that go to a thread at a time
 
 
 def check_size(size: int, most: int) -> None:
@@ -45,6 +47,28 @@ async def read_body(scope: Scope, receive: Receive) -> bytes:
         check_size(size, limits.BODY_BYTES)
         if not message.get("more_body"):
             return b"".join(chunks)
+
+
+async def read_upload(request: Request, keep: Callable[[bytes], None]) -> None:
+    """Hand the body to `keep`, in order. That waits for the disk, so it runs in a thread while more arrives."""
+
+    def keep_all(chunks: list[bytes]) -> None:
+        for chunk in chunks:
+            keep(chunk)
+
+    check_size(int(request.headers.get("content-length", 0)), limits.UPLOAD_BYTES)
+    chunks, size, handed = [], 0, 0
+    keeping = asyncio.ensure_future(asyncio.sleep(0))
+    try:
+        async for chunk in request.stream():
+            check_size(size := size + len(chunk), limits.UPLOAD_BYTES)
+            chunks.append(chunk)
+            if size - handed >= _HANDFUL:
+                await keeping
+                keeping, chunks, handed = asyncio.ensure_future(run_in_threadpool(keep_all, chunks)), [], size
+    finally:
+        await keeping
+    await run_in_threadpool(keep_all, chunks)
 
 
 class _ParsedRequest(Request):

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app import limits
 from app.api import replies
-from app.api.bodies import Idempotency, IdempotencyKey, Name, StrictRoute, TheCatalog, check_size, once_for
+from app.api.bodies import Idempotency, IdempotencyKey, Name, StrictRoute, TheCatalog, once_for, read_upload
 from app.api.errors import json_reply
 from app.catalog import analysis, reads, requests
 from app.catalog.settings import NAME_PATTERN
@@ -38,16 +37,19 @@ async def import_file(
 ) -> Response:
     """Import the file that is the body, all or nothing. A missing collection is created to fit it."""
     format_of(split_name(options.filename), options)
-    check_size(int(request.headers.get("content-length", 0)), limits.UPLOAD_BYTES)
     digest = hashlib.sha256()
     with reaching_the_store(), catalog.blobs.spool() as file:
-        async for chunk in request.stream():
-            check_size(file.tell() + len(chunk), limits.UPLOAD_BYTES)
+
+        def keep(chunk: bytes) -> None:
             file.write(chunk)
             if idempotency_key:
                 digest.update(chunk)
+
+        await read_upload(request, keep)
         once = once_for(request, idempotency_key, digest.digest())
-        return _accepted(await run_in_threadpool(requests.start_import, catalog, name, options, file, once))
+        job = await run_in_threadpool(requests.start_import, catalog, name, options, file, once)
+    catalog.bell.ring()
+    return _accepted(job)
 
 
 @router.post("/collections/{name}/index", **_STARTS)

@@ -13,6 +13,7 @@ from app.catalog.view import Snapshot, View
 from app.config import Config
 from app.errors import Conflict, Invalid
 from app.storage import arrow, jobs, log, replies
+from app.storage.bell import Bell
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database
 
@@ -30,6 +31,7 @@ class Catalog:
     def __init__(self, config: Config) -> None:
         self.database = Database(config)
         self.blobs = Blobs(config, self.database)
+        self.bell = Bell(config)
         self._views: dict[str, tuple[str, View]] = {}  # by name, with the collection's id
         self._lock = threading.Lock()
 

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypedDict
@@ -16,7 +16,7 @@ from obstore.store import LocalStore, from_url
 
 from app.config import Config
 from app.errors import Invalid, Unavailable
-from app.storage import garbage
+from app.storage import disk, garbage
 from app.storage.database import Database
 
 
@@ -58,34 +58,39 @@ class Blobs:
         self._scratch = config.data_dir
 
     def spool(self) -> Any:
-        """A file without a name, so that a crash leaves nothing behind."""
+        """A file to write and then `put`. It has no name, so that a crash leaves nothing behind."""
+        with suppress(AttributeError, OSError):
+            if self._local:
+                return disk.Draft(self._folder)
         return tempfile.TemporaryFile(dir=self._scratch)
 
-    def put(self, file: Any, job_id: str | None = None) -> Blob:
-        """Store a spooled file durably. It is garbage until a transaction calls `garbage.keep`."""
-        key, digest = uuid.uuid4().hex, xxhash.xxh3_64()
-        with self._database.writing() as tx:
-            garbage.expect(tx, key, job_id)
+    def _copy(self, file: Any, key: str) -> str:
+        """Returns the checksum."""
+        digest = xxhash.xxh3_64()
 
         def chunks() -> Iterator[bytes]:
             while chunk := file.read(8 << 20):
                 digest.update(chunk)
                 yield chunk
 
-        with reaching_the_store():
-            file.seek(0)
-            obstore.put(self._store, key, chunks(), chunk_size=8 << 20, max_concurrency=4)
-            if self._local:  # obstore renames the file into place, but syncs nothing
-                for path in (self._folder / key, self._folder):
-                    descriptor = os.open(path, os.O_RDONLY)
-                    try:
-                        os.fsync(descriptor)
-                    finally:
-                        os.close(descriptor)
-        return Blob(key=key, size=file.tell(), checksum=digest.hexdigest())
+        file.seek(0)
+        obstore.put(self._store, key, chunks(), chunk_size=8 << 20, max_concurrency=4)
+        return digest.hexdigest()
 
-    def path(self, blob: Blob) -> Path:
-        """A local file with the blob's bytes."""
+    def put(self, file: Any, job_id: str | None = None) -> Blob:
+        """Store a spooled file durably. It is garbage until a transaction calls `garbage.keep`."""
+        key = uuid.uuid4().hex
+        with self._database.writing() as tx:
+            garbage.expect(tx, key, job_id)
+        with reaching_the_store():
+            checksum = file.publish(key) if isinstance(file, disk.Draft) else self._copy(file, key)
+            if self._local:  # either way the file is in place, but nothing is synced
+                disk.sync(self._folder / key)
+                disk.sync(self._folder)
+        return Blob(key=key, size=file.tell(), checksum=checksum)
+
+    def unchecked_path(self, blob: Blob) -> Path:
+        """A local file. Nothing that is read from it may count until `path` or a whole `scan` has passed it."""
         path = self._folder / blob["key"]
         with reaching_the_store():
             if not self._local and not path.exists():
@@ -93,17 +98,34 @@ class Blobs:
                     partial.writelines(obstore.get(self._store, blob["key"]).stream())
                     partial.flush()
                     os.link(partial.name, path)
-            digest = xxhash.xxh3_64()
-            with path.open("rb", buffering=0) as file:
-                while chunk := file.read(1 << 20):
-                    digest.update(chunk)
-        if digest.hexdigest() != blob["checksum"]:
+            path.stat()
+        return path
+
+    def _check(self, blob: Blob, checksum: str) -> None:
+        if checksum != blob["checksum"]:
             if not self._local:
-                path.unlink(missing_ok=True)
+                (self._folder / blob["key"]).unlink(missing_ok=True)
             raise Unavailable(
                 "blob_damaged", f"Blob {blob['key']} does not match its checksum. Restore it from a backup."
             )
+
+    def path(self, blob: Blob) -> Path:
+        """A local file with the blob's bytes."""
+        path, digest = self.unchecked_path(blob), xxhash.xxh3_64()
+        with reaching_the_store(), path.open("rb", buffering=0) as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+        self._check(blob, digest.hexdigest())
         return path
+
+    def scan(self, blob: Blob, on_sound: Callable[[], None]) -> disk.Scan:
+        """For a blob that is read once. It is checked in the same pass, so damage shows only at its end."""
+
+        def at_end(checksum: str) -> None:
+            self._check(blob, checksum)
+            on_sound()
+
+        return disk.Scan(self.unchecked_path(blob), at_end)
 
     def read(self, blob: Blob) -> pa.Buffer:
         return mapped(self.path(blob))

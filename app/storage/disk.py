@@ -1,0 +1,119 @@
+"""Large local files, written and read once from end to end, and hashed on the way.
+
+They go past the system's cache where it allows that. They have to reach the disk anyway, filling the cache costs
+several times as much as writing them, and it would push out the series that queries have mapped.
+"""
+
+import fcntl
+import io
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from app.kernels.jit import Array
+
+PIECE = 4 << 20  # bytes that move at a time. A smaller file stays in the cache.
+_PAGE = 4096
+
+
+def _buffer() -> Array:
+    """Transfers past the cache need whole pages."""
+    raw = np.empty(PIECE + _PAGE, np.uint8)
+    return raw[-raw.ctypes.data % _PAGE :][:PIECE]
+
+
+def _bypass_cache(file: io.FileIO, *, wanted: bool) -> None:
+    with suppress(AttributeError, OSError):  # not every system can
+        flags = fcntl.fcntl(file, fcntl.F_GETFL)
+        fcntl.fcntl(file, fcntl.F_SETFL, flags | os.O_DIRECT if wanted else flags & ~os.O_DIRECT)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Draft(io.RawIOBase):
+    """A file that has no name until it is whole, so that a crash leaves nothing behind. Only Linux has them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file: io.FileIO | None = None
+        self._file = io.FileIO(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "w")
+        self._entry = f"/proc/self/fd/{self._file.fileno()}"
+        Path(self._entry).stat()  # without it, the file could not be named
+        self._folder, self._buffer, self._size, self._digest = folder, _buffer(), 0, xxhash.xxh3_64()
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, data: Any) -> int:
+        rest = whole = np.frombuffer(data, np.uint8)
+        while len(rest):
+            held = self._size % PIECE
+            count = min(PIECE - held, len(rest))
+            self._buffer[held : held + count], rest = rest[:count], rest[count:]
+            self._size += count
+            if held + count == PIECE:
+                self._drain(PIECE)
+        return len(whole)
+
+    def _drain(self, count: int) -> None:
+        assert self._file
+        self._digest.update(rest := self._buffer[:count].data)
+        while rest:  # a write stops short when the disk fills up, and the next one says so
+            _bypass_cache(self._file, wanted=len(rest) == PIECE)
+            rest = rest[self._file.write(rest) :]
+
+    def publish(self, name: str) -> str:
+        """Returns the checksum. The caller syncs the file and its folder."""
+        assert self._file
+        self._drain(self._size % PIECE)
+        # Only when it is given a descriptor does Python ask for the entry to be followed.
+        os.link(self._entry, self._folder / name, src_dir_fd=self._file.fileno())
+        return self._digest.hexdigest()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        super().close()
+
+
+class Scan(io.RawIOBase):
+    """Reads a file, and hands its checksum to `at_end` before it reports the end."""
+
+    def __init__(self, path: Path, at_end: Callable[[str], None]) -> None:
+        self._path, self._at_end, self._digest = path, at_end, xxhash.xxh3_64()
+        self._buffer, self._held, self._fetched = _buffer(), memoryview(b""), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._fetched - len(self._held)
+
+    def readinto(self, target: Any) -> int:
+        if not self._held:
+            self._fetch()
+        count = min(len(target), len(self._held))
+        target[:count], self._held = self._held[:count], self._held[count:]
+        return count
+
+    def _fetch(self) -> None:
+        with io.FileIO(self._path) as file:
+            _bypass_cache(file, wanted=self._fetched + PIECE <= os.fstat(file.fileno()).st_size)
+            self._held = self._buffer[: os.preadv(file.fileno(), [self._buffer.data], self._fetched)].data
+        self._digest.update(self._held)
+        self._fetched += len(self._held)
+        if not self._held:
+            self._at_end(self._digest.hexdigest())

@@ -1,0 +1,36 @@
+"""Files that go past the system's cache, and the bell."""
+
+import time
+
+import numpy as np
+import pytest
+import xxhash
+
+from app.storage import disk
+from app.storage.bell import Bell
+
+
+@pytest.mark.parametrize("size", [0, 1, 4097, disk.PIECE - 1, disk.PIECE, 2 * disk.PIECE + 5])
+def test_a_draft_is_unseen_until_it_is_whole_and_a_scan_gives_it_back(tmp_path, size):
+    random = np.random.default_rng(size)
+    content, checksums = random.bytes(size), []
+    with disk.Draft(tmp_path) as draft:
+        for piece in np.split(np.frombuffer(content, np.uint8), np.sort(random.integers(0, size + 1, 3))):
+            draft.write(piece.tobytes())
+        assert draft.tell() == size
+        assert not [*tmp_path.iterdir()]
+        checksums.append(draft.publish("f"))
+    assert (tmp_path / "f").read_bytes() == content
+    with disk.Scan(tmp_path / "f", checksums.append) as scan:
+        assert scan.readall() == content
+    assert checksums == [xxhash.xxh3_64_hexdigest(content)] * 2
+
+
+def test_a_ring_ends_the_first_listeners_sleep(config):
+    Bell(config).ring()
+    with Bell(config).listening() as sleep, Bell(config).listening() as other:
+        Bell(config).ring()
+        other(0.01)
+        started = time.monotonic()
+        sleep(60)
+        assert time.monotonic() < started + 30
