@@ -18,7 +18,8 @@ from app.errors import Conflict
 from app.index.index import Index
 from app.kernels.jit import Array
 from app.kernels.rows import Rows
-from app.measures.corpus import Caches, Corpus
+from app.measures.caches import Caches
+from app.measures.corpus import Corpus
 from app.measures.learned import Learned
 from app.storage import arrow, log
 from app.storage.blobs import Blobs

@@ -1,83 +1,15 @@
-"""The rows that a measure searches, with what measures work out once for each row."""
+"""The rows that a measure searches, and the queries that it is asked."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from app.kernels import pool
-from app.kernels.best import Best, merge
-from app.kernels.frame import Frame, fit_frame, narrowed
+from app.kernels.frame import Frame, narrowed
 from app.kernels.jit import Array
-from app.kernels.memory import Growing
 from app.kernels.rows import Rows, Shape
-
-Derive = Callable[[Array], tuple[Array, ...]]  # from `Rows.places` to arrays with one row for each
-
-_ON_DEMAND = 4  # how many caches, besides the pinned ones, a collection keeps
-
-
-class RowCache:
-    """Arrays derived row by row. Rows are only ever appended, so each is derived once."""
-
-    def __init__(self, derive: Derive, known: tuple[Array, ...] = ()) -> None:
-        self._derive = derive
-        self._lock = threading.Lock()
-        self._columns: list[Growing] = []
-        if known:
-            self._append(known)
-
-    def _append(self, arrays: tuple[Array, ...], room: int = 0) -> None:
-        self._columns = self._columns or [Growing(array.dtype, array.shape[1:]) for array in arrays]
-        for column, array in zip(self._columns, arrays, strict=True):
-            column.reserve(room)
-            column.extend(array)
-
-    def covering(self, rows: Rows) -> list[Array]:
-        with self._lock:
-            done, count = len(self._columns[0]) if self._columns else 0, len(rows.places)
-            step = max(16, (1 << 24) // rows.shape.width)
-            for start in range(done, count, step):
-                self._append(self._derive(rows.places[start : start + step]), count - start)
-            return [column.array for column in self._columns]
-
-
-class Caches:
-    """A collection's row caches. Those that hold stored data are pinned; of the rest, the last few used are kept."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._pinned: dict[str, tuple[Hashable, RowCache]] = {}
-        self._recent: OrderedDict[Hashable, RowCache] = OrderedDict()
-        self.frame: Frame | None = None
-
-    def pin(self, role: str, key: Hashable, cache: RowCache) -> None:
-        with self._lock:
-            self._pinned[role] = key, cache
-            self._recent.pop(key, None)
-
-    def drop(self, key: Hashable) -> None:
-        with self._lock:
-            self._recent.pop(key, None)
-
-    def get(self, key: Hashable, derive: Derive) -> RowCache:
-        with self._lock:
-            for pinned_key, cache in self._pinned.values():
-                if pinned_key == key:
-                    return cache
-            cache = self._recent.setdefault(key, RowCache(derive))
-            self._recent.move_to_end(key)
-            if len(self._recent) > _ON_DEMAND:
-                self._recent.popitem(last=False)
-            return cache
-
-    def frame_for(self, rows: Rows) -> Frame:
-        with self._lock:
-            self.frame = self.frame or fit_frame(rows.shape, rows.places)
-            return self.frame
+from app.measures.caches import Caches, Derive, RowCache
 
 
 class Dense(NamedTuple):
@@ -136,27 +68,3 @@ class Queries(NamedTuple):
 
 def unseeded(places: Array, allowed: Array) -> Queries:
     return Queries(places, allowed, np.empty((len(places), 0), np.int64))
-
-
-Scan = Callable[[Queries, int, int, Best], None]  # searches the rows from a start to a stop
-
-_WORTH_A_THREAD = 3e7  # cells
-
-
-def scan_on_all_cores(scan: Scan, rows: Rows, queries: Queries, best: Best, cells: float) -> None:
-    """Share a scan out by queries or, if they are too few, by rows. `cells` is the cost of one pair."""
-    count, asked = len(rows.places), len(queries.places)
-    if pool.threads() == 1 or cells * count * asked < _WORTH_A_THREAD:
-        scan(queries, 0, count, best)
-    elif asked >= pool.threads() or count < 256:
-        pool.spread(lambda part: scan(queries.part(part), 0, count, best.part(part)), asked, pool.share(asked, 256))
-    else:
-        shares: list[Best] = []
-
-        def scan_share(part: slice) -> None:
-            shares.append(share := best.fork())
-            scan(queries, part.start, part.stop, share)
-
-        pool.spread(scan_share, count, -(-count // pool.threads()))
-        for share in shares:
-            merge(rows, best, share)

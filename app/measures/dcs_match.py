@@ -44,10 +44,7 @@ def words_of(shape: Shape) -> int:
 def put_segment(dictionary: Dictionary, index: int, start: int, next_start: int) -> None:
     slot, first = u64(index), u64(start)
     dictionary.starts[slot], dictionary.lengths[slot] = start, next_start - start + 1
-    dictionary.firsts[slot], dictionary.seconds[slot] = (
-        dictionary.values[first],
-        dictionary.values[first + u64(1)],
-    )
+    dictionary.firsts[slot], dictionary.seconds[slot] = dictionary.values[first], dictionary.values[first + u64(1)]
 
 
 @inlined

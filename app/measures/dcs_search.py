@@ -9,11 +9,13 @@ from app.kernels.frame import narrow
 from app.kernels.jit import Array, entry, kernel, u64
 from app.kernels.rows import PAD, Rows, Shape, euclidean, prepare
 from app.kernels.simd import count_bits, load, lowest_bit
-from app.measures.corpus import Corpus, Dense, Derive, Queries, scan_on_all_cores
+from app.measures.caches import Derive
+from app.measures.corpus import Corpus, Dense, Queries
 from app.measures.dcs_bound import Outline, empty_outline, least_phrases, outline
 from app.measures.dcs_build import dictionaries
 from app.measures.dcs_match import Dictionary, Rule, empty_dictionary, longest, unpack
 from app.measures.nearby import likely_neighbors
+from app.measures.sharing import scan_on_all_cores
 
 CELLS_A_POINT = 120  # a point of a pair takes about as long as this many cells of an elastic table
 _LIKELY = 16

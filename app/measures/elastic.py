@@ -13,12 +13,8 @@ from app.kernels.rows import Shape
 from app.measures import elastic_search
 from app.measures.base import Measure, Tuning
 from app.measures.corpus import Corpus, Queries
-from app.measures.recurrence import Recurrence
-from app.measures.trial import Trial
-
-
-def rounded(value: float) -> float:
-    return float(f"{value:.3g}")
+from app.measures.recurrence import Recurrence, cells_of
+from app.measures.trial import Trial, rounded
 
 
 class Elastic(Measure):
@@ -37,7 +33,7 @@ class Elastic(Measure):
 
     def cells(self, shape: Shape) -> float:
         rule = self.recurrence(shape)
-        return elastic_search.cells_of(shape, rule.radius) * (2 if rule.msm else 1)
+        return cells_of(shape, rule.radius) * (2 if rule.msm else 1)
 
     def search(self, corpus: Corpus, queries: Queries, best: Best) -> None:
         elastic_search.search(corpus, self.recurrence(corpus.shape), queries, best)

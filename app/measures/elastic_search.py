@@ -13,11 +13,12 @@ from app.kernels.memory import aligned
 from app.kernels.rows import PAD, Rows, Shape, prepare
 from app.kernels.simd import load, lowest_bit
 from app.measures import lanes
-from app.measures.corpus import Corpus, Dense, Queries, scan_on_all_cores
+from app.measures.corpus import Corpus, Dense, Queries
 from app.measures.envelope import Envelope, lower_bound, wrap
 from app.measures.lanes import LANES, Pack
 from app.measures.nearby import likely_neighbors
-from app.measures.recurrence import MARGIN, Recurrence, Wavefront, distance, set_query
+from app.measures.recurrence import MARGIN, Recurrence, Wavefront, cells_of, distance, set_query
+from app.measures.sharing import scan_on_all_cores
 
 _CHUNK = 2048  # rows whose bounds are sorted together
 _WORTH_SORTING = 1000  # the radius times the width: a smaller table takes less time than its share of a sort
@@ -143,7 +144,7 @@ def _scan_one(
     shape, k, (start, stop) = rows.shape, best.rows.shape[1], span
     allowed, seeds = queries.allowed[min(query, len(queries.allowed) - 1)], queries.seeds[query]
     prepare(shape, queries.places, query, scratch.query)
-    set_query(shape, scratch.query, scratch.wave)
+    set_query(shape, scratch.query, scratch.wave.query)
     task = _Task(rows, dense, rule, best, query, narrow(shape, dense.frame, scratch.query, scratch.narrow))
     count = likely_neighbors(dense.values[:stop], scratch.narrow, allowed, seeds, start, scratch.likely)
     for row in scratch.likely[: min(count, k)]:
@@ -168,12 +169,6 @@ def _scan_one(
                     scratch.waiting[count] = shortlist.candidate(bound, row)
                     count += 1
         _sift_waiting(task, narrowed, count, scratch)
-
-
-def cells_of(shape: Shape, radius: int) -> float:
-    """The cells of a table within the band."""
-    outside = max(0, shape.length - 1 - radius)
-    return float(shape.channels * (shape.length**2 - outside * (outside + 1)))
 
 
 def search(corpus: Corpus, rule: Recurrence, queries: Queries, best: Best) -> None:

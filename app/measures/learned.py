@@ -10,9 +10,11 @@ from app import limits
 from app.kernels.best import Best
 from app.kernels.jit import Array
 from app.kernels.rows import Shape, rows_in
-from app.measures import space
+from app.measures import space, space_fit
 from app.measures.base import Measure, Tuning
-from app.measures.corpus import Corpus, Derive, Queries, scan_on_all_cores
+from app.measures.caches import Derive
+from app.measures.corpus import Corpus, Queries
+from app.measures.sharing import scan_on_all_cores
 from app.measures.trial import Trial, balanced_order
 
 _FITTED = 8000  # the most series that a fit learns from
@@ -55,9 +57,8 @@ class Learned(Measure):
         points, fitted = self.points(corpus), self._space
 
         def scan(part: Queries, start: int, stop: int, into: Best) -> None:
-            space.scan(
-                corpus.rows, points, space.place(corpus.shape, fitted, part.places), part.allowed, start, stop, into
-            )
+            asked = space.place(corpus.shape, fitted, part.places)
+            space.scan(corpus.rows, points, asked, part.allowed, start, stop, into)
 
         placing = len(fitted.means) * corpus.shape.width / 2
         scan_on_all_cores(scan, corpus.rows, queries, best, self.cells(corpus.shape) + placing / len(corpus))
@@ -66,7 +67,7 @@ class Learned(Measure):
         most = min(_FITTED, max(32, rows_in(corpus.shape, _FITTED_POINTS)))
         sample = balanced_order(classes, np.random.default_rng(0))[:most]
         sample = np.resize(sample, max(len(sample), 2))
-        return self.of(space.fit(corpus.shape, corpus.rows.places[rows[sample]], classes[sample]))
+        return self.of(space_fit.fit(corpus.shape, corpus.rows.places[rows[sample]], classes[sample]))
 
     @classmethod
     def tune(cls, trial: Trial) -> Tuning | None:

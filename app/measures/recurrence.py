@@ -22,6 +22,12 @@ class Recurrence(NamedTuple):
     price: float  # of a step off the diagonal
 
 
+def cells_of(shape: Shape, radius: int) -> float:
+    """The cells of a table within the band."""
+    outside = max(0, shape.length - 1 - radius)
+    return float(shape.channels * (shape.length**2 - outside * (outside + 1)))
+
+
 @inlined
 def warp_cell(price: float, cost: Vec, diagonal: Vec, up: Vec, left: Vec) -> Vec:
     # `left` is the cell that was worked out last, so it enters as late as it can.
@@ -40,16 +46,17 @@ class Wavefront(NamedTuple):
     """Scratch for `distance`, in float64. Both series start at `MARGIN`."""
 
     stored: Array
-    query: Array  # prepared, and then reversed channel by channel
+    query: Array  # as `set_query` leaves it: each channel backwards
     diagonals: Array  # (3, length + 2 * MARGIN)
 
 
 @kernel
-def set_query(shape: Shape, query: Array, wave: Wavefront) -> None:
+def set_query(shape: Shape, query: Array, out: Array) -> None:
+    """Lay a prepared query out as `Wavefront.query`."""
     for channel in range(shape.channels):
         origin = channel * shape.stride
         for j in range(shape.length):
-            wave.query[MARGIN + origin + j] = query[origin + shape.length - 1 - j]
+            out[MARGIN + origin + j] = query[origin + shape.length - 1 - j]
 
 
 @inlined

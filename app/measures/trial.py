@@ -16,6 +16,11 @@ _FEWEST = 20
 Choose = Callable[[Array], int]  # from each candidate's accuracy to the index of the chosen one
 
 
+def rounded(value: float) -> float:
+    """A tuned parameter, as it is shown and stored."""
+    return float(f"{value:.3g}")
+
+
 def balanced_order(classes: Array, rng: np.random.Generator) -> Array:
     """A random order, any prefix of which has every class it can hold, and otherwise the classes' own proportions."""
     shuffled = rng.permutation(len(classes))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.kernels import pool
-from app.measures import corpus as corpus_module
+from app.measures import sharing
 from app.measures.dcs import Dcs
 from app.measures.elastic import Adtw, Dtw, Euclidean, Msm
 from tests import naive, samples
@@ -55,7 +55,7 @@ def test_search_equals_a_naive_scan(name, seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_pruning_loses_nothing(name, seed, monkeypatch):
     """Larger than the naive scan can afford: the best few are the head of the full ranking, where nothing is pruned."""
-    monkeypatch.setattr(corpus_module, "_WORTH_A_THREAD", 0)
+    monkeypatch.setattr(sharing, "_WORTH_A_THREAD", 0)
     rng = np.random.default_rng(seed)
     length, count = [(24, 5000), (97, 400), (300, 90)][seed % 3]
     values = samples.series(rng, ["walk", "mixed", "steps", "noise"][seed // 3], count + 3, length, 1 + seed % 2)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.catalog.demo import cylinder_bell_funnel
-from app.measures import auto, minirocket, space
+from app.measures import auto, minirocket, space, space_fit
 from app.measures.base import Tuning
 from app.measures.elastic import Euclidean
 from app.measures.learned import Learned
@@ -44,7 +44,7 @@ def test_leave_one_out_error_equals_refitting():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(14, 30))
     targets = features[:, :2] + 0.3 * rng.normal(size=(14, 2))
-    ridge, errors = space._leave_one_out(features @ features.T, targets), []
+    ridge, errors = space_fit._leave_one_out(features @ features.T, targets), []
     for out in range(14):
         x, y = np.delete(features, out, 0), np.delete(targets, out, 0)
         centred = x - x.mean(axis=0)
@@ -55,7 +55,7 @@ def test_leave_one_out_error_equals_refitting():
 
 @pytest.mark.parametrize("decomposed", [1500, 20])
 def test_learned_classifies_and_is_exact_for_its_model(decomposed, monkeypatch):
-    monkeypatch.setattr(space, "_DECOMPOSED", decomposed)
+    monkeypatch.setattr(space_fit, "_DECOMPOSED", decomposed)
     values = cylinder_bell_funnel(150, np.random.default_rng(0))[0][:, None].copy()
     corpus, classes = samples.corpus(values[:60]), np.arange(150) % 3
     measure = Learned().refitted(corpus, np.arange(45), classes[:45])

@@ -8,7 +8,7 @@ from app.kernels.jit import Array, entry, inlined, kernel
 from app.measures.lanes import LANES
 from app.measures.subsequences.chunk import fill
 from app.measures.subsequences.pattern import Pattern
-from app.measures.subsequences.scan import MEASURED, Open, Scratch, measure, sift
+from app.measures.subsequences.scan import MEASURED, Open, Scratch, empty_open, measure, sift
 from app.measures.subsequences.source import OFFSET_BITS, OFFSETS, Source
 
 
@@ -146,6 +146,5 @@ def choose(
     order = np.lexsort((firsts, packs.lowers))
     heap = packs.lowers[order], firsts[order], np.zeros(len(order), np.bool_)
     out = np.empty(k), np.empty(k, np.int64), np.empty(k, np.int64)
-    spare = Open(np.empty(1), np.empty(1), np.empty(1, np.int64))
-    count = _choose(source, pattern, heap, ranked, terms, scratch, spare, out) if len(order) else 0
+    count = _choose(source, pattern, heap, ranked, terms, scratch, empty_open(1), out) if len(order) else 0
     return out[0][:count], out[1][:count]

@@ -9,7 +9,7 @@ from app.kernels.frame import Frame, narrowed
 from app.kernels.jit import Array, entry
 from app.kernels.rows import PAD, Shape, places_of, prepared, shape_of, unpadded
 from app.measures.envelope import Envelope, wrap
-from app.measures.recurrence import MARGIN
+from app.measures.recurrence import MARGIN, set_query
 
 
 class Pattern(NamedTuple):
@@ -29,8 +29,9 @@ class Pattern(NamedTuple):
 
 
 @entry
-def _wrap(shape: Shape, query: Array, radius: int, envelope: Envelope) -> None:
-    wrap(shape, query, radius, envelope)
+def _lay_out(shape: Shape, exact: Array, backwards: Array, narrow: Array, radius: int, envelope: Envelope) -> None:
+    set_query(shape, exact, backwards)
+    wrap(shape, narrow, radius, envelope)
 
 
 def pattern_of(values: Array, channels: Array, radius: int, left_out: tuple[int, int], *, zscore: bool) -> Pattern:
@@ -44,10 +45,8 @@ def pattern_of(values: Array, channels: Array, radius: int, left_out: tuple[int,
         frame = Frame(values.mean(axis=1), 1 / max(float(extent), 1e-300))
     narrow = narrowed(shape, frame, places)[0][0]
     backwards = np.zeros(shape.width + 2 * MARGIN)
-    unpadded(shape, backwards[None, MARGIN:-MARGIN])[:] = unpadded(shape, exact[None])[:, :, ::-1]
-
     envelope = Envelope(narrow * 0, narrow * 0, np.zeros(4 * shape.stride + 2 * PAD, np.float32))
-    _wrap(shape, narrow, radius, envelope)
+    _lay_out(shape, exact, backwards, narrow, radius, envelope)
     points, lower, upper = (unpadded(shape, array[None])[0] for array in (narrow, envelope.lower, envelope.upper))
     lower[:, [0, -1]] = upper[:, [0, -1]] = points[:, [0, -1]]  # every path matches the ends
     order = np.argsort(-np.maximum(lower, -upper), axis=1).astype(np.int32)

@@ -45,6 +45,10 @@ class Open(NamedTuple):
     positions: Array
 
 
+def empty_open(room: int) -> Open:
+    return Open(np.empty(room), np.empty(room), np.empty(room, np.int64))
+
+
 def scratch_for(pattern: Pattern, windows: int) -> Scratch:
     shape, window = pattern.shape, np.empty((pattern.shape.channels, pattern.shape.length))
     points, cells = (
@@ -148,10 +152,8 @@ def sift(
                 bounds[0, lane] = bounds[1, lane] = measured
                 measured_at = at + lane
             else:
-                most, error = (
-                    scratch.estimates[1, at + lane] if estimated else pack.costs[lane],
-                    chunk.errors[at + lane],
-                )
+                most = scratch.estimates[1, at + lane] if estimated else pack.costs[lane]
+                error = chunk.errors[at + lane]
                 bounds[0, lane] = max(0.0, math.sqrt(pack.costs[lane] / margin) - error) * unit
                 bounds[1, lane] = (math.sqrt(most * margin) + error) * unit
             lower = min(lower, bounds[0, lane])

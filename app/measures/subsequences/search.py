@@ -17,12 +17,12 @@ from app.errors import Invalid
 from app.kernels import pool
 from app.kernels.jit import Array, entry
 from app.kernels.memory import rounded_up
-from app.measures.elastic_search import cells_of
 from app.measures.lanes import LANES
+from app.measures.recurrence import cells_of
 from app.measures.subsequences import choice
 from app.measures.subsequences.chunk import fill
 from app.measures.subsequences.pattern import Pattern
-from app.measures.subsequences.scan import MEASURED, Open, Scratch, scratch_for, sift
+from app.measures.subsequences.scan import MEASURED, Open, Scratch, empty_open, scratch_for, sift
 from app.measures.subsequences.source import OFFSET_BITS, OFFSETS, Source
 from app.measures.subsequences.spectrum import Spectrum
 
@@ -115,11 +115,7 @@ class _Search:
 
     def _scan_spans(self, spans: Array, within: float) -> Open:
         room = int((-(-spans[:, 1] // LANES)).sum())
-        out, source, pattern = (
-            Open(np.empty(room), np.empty(room), np.empty(room, np.int64)),
-            self._source,
-            self._pattern,
-        )
+        out, source, pattern = empty_open(room), self._source, self._pattern
         with self.scratch() as scratch:
             if self._spectrum:
                 _scan(source, pattern, spans, within, _FILL, scratch, out)
@@ -150,7 +146,7 @@ def search(
 
     `spectral` says whether a Euclidean search takes the FFT. By default it does if that is faster.
     """
-    job, packs = _Search(source, pattern, spectral), Open(np.empty(0), np.empty(0), np.empty(0, np.int64))
+    job, packs = _Search(source, pattern, spectral), empty_open(0)
     done, step = 0, max(1, int(_QUICK_CELLS / job.chunk_cells))
     if pattern.radius and step == 1 and job.chunks > k:
         sample = _joined(job.scan(0, min(4 * k, job.chunks), within, sample=True), within)

@@ -27,19 +27,15 @@ def _energy(frame: Array) -> float:
 
 
 @entry
-def _estimate(pattern: Pattern, frames: Array, products: Array, sums: Array, count: int, scratch: Scratch) -> None:
+def _estimate(length: int, hop: int, frames: Array, products: Array, sums: Array, count: int, scratch: Scratch) -> None:
     """`products` is as `frames`, (channels, frames, size). `sums` has the query's sum and sum of squares."""
-    chunk, length, (least, most) = scratch.chunk, pattern.shape.length, (scratch.estimates[0], scratch.estimates[1])
-    hop = (frames.shape[2] - length + 1) // LANES * LANES
+    chunk, least, most = scratch.chunk, scratch.estimates[0], scratch.estimates[1]
     least[:count], most[:count] = 0, 0
     for channel in range(len(frames)):
         level, energy = f32(sums[0, channel]), f32(sums[1, channel])
         for start in range(0, count, hop):
-            span, frame, dots = (
-                slice(start, min(start + hop, count)),
-                frames[channel, start // hop],
-                products[channel, start // hop],
-            )
+            span = slice(start, min(start + hop, count))
+            frame, dots = frames[channel, start // hop], products[channel, start // hop]
             gains, shifts, powers = chunk.gains[channel][span], chunk.shifts[channel][span], chunk.powers[channel][span]
             errors, lows, highs = chunk.errors[span], least[span], most[span]
             blur = f32(2 * _ROUNDING * math.sqrt(_energy(frame) * energy))
@@ -54,10 +50,8 @@ def _estimate(pattern: Pattern, frames: Array, products: Array, sums: Array, cou
 class Spectrum:
     def __init__(self, pattern: Pattern) -> None:
         length, query = pattern.shape.length, unpadded(pattern.shape, pattern.narrow[None])[0].astype(np.float64)
-        self._pattern, self._size = (
-            pattern,
-            1 << ((4 if 4 * length < _POINTS else 2) * max(length, LANES) - 1).bit_length(),
-        )
+        self._length = length
+        self._size = 1 << ((4 if 4 * length < _POINTS else 2) * max(length, LANES) - 1).bit_length()
         self._hop = (self._size - length + 1) // LANES * LANES
         self._query = np.conj(fft.rfft(query, self._size)).astype(np.complex64)[:, None]
         self._sums = np.array([query.sum(axis=1), np.square(query).sum(axis=1)])
@@ -65,11 +59,12 @@ class Spectrum:
 
     def estimate(self, count: int, scratch: Scratch) -> None:
         """Set `scratch.estimates` for the windows of its chunk."""
-        points = scratch.chunk.points[:, : count + self._pattern.shape.length - 1]
+        points = scratch.chunk.points[:, : count + self._length - 1]
         frames = np.zeros((len(points), -(-count // self._hop), self._size), np.float32)
         for index in range(frames.shape[1]):
             some = points[:, index * self._hop :][:, : self._size]
             frames[:, index, : some.shape[1]] = some
         spectra = fft.rfft(frames)
         spectra *= self._query
-        _estimate(self._pattern, frames, fft.irfft(spectra, self._size, overwrite_x=True), self._sums, count, scratch)
+        products = fft.irfft(spectra, self._size, overwrite_x=True)
+        _estimate(self._length, self._hop, frames, products, self._sums, count, scratch)
