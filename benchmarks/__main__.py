@@ -13,6 +13,7 @@ SUITES = [
     "accuracy",
     "classification",
     "knn",
+    "recall",
     "serving",
     "growth",
     "live",

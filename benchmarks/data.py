@@ -3,8 +3,11 @@
 import csv
 
 import numpy as np
+import scipy.ndimage
+import scipy.signal
 
 SIGNALS = ("walk", "ecg", "seismic", "vibration")
+GENERATED = {"resonance": 128, "chirps": 97, "demand": 336, "smooth": 200, "spikes": 64, "noise": 24}  # and lengths
 LONG = 1000  # the length from which a labelled set counts as long
 
 
@@ -55,3 +58,25 @@ def windows(folder, name, count=1_000_000, queries=1000, length=256):
         return cut(recordings(folder, name), count, queries, length)
     steps = np.random.default_rng(1).standard_normal((count + queries, length), dtype=np.float32)
     return np.split(normalised(steps.cumsum(axis=1)), [count])
+
+
+def generated(name, points, seed=0):
+    """One long signal of a kind that the data folder lacks."""
+    rng, steps = np.random.default_rng(seed), np.arange(points)
+    noise = rng.standard_normal(points)
+    if name == "resonance":
+        return scipy.signal.lfilter([1], [1, -1.6, 0.95], noise) + rng.standard_normal(points)
+    if name == "chirps":
+        pitch = 0.05 + 0.5 * np.repeat(rng.random(points // 150 + 1), 150)[:points] * (steps % 150) / 150
+        return np.sin(np.cumsum(pitch)) + 0.3 * noise
+    if name == "demand":
+        days = np.sin(steps * 2 * np.pi / 48) * (1 - 0.4 * (steps // 48 % 7 > 4))
+        return days + scipy.signal.lfilter([0.1], [1, -0.95], noise)
+    if name == "smooth":
+        return scipy.ndimage.gaussian_filter1d(noise, 3)
+    if name == "spikes":
+        return (
+            scipy.signal.lfilter([1], [1, -0.9], (rng.random(points) < 0.02) * rng.exponential(size=points))
+            + 0.05 * noise
+        )
+    return noise

@@ -1,6 +1,7 @@
 """The index job: sample with SEAsam, train SEAnet, embed every series, and build the iSAX index over the result.
 
 An automatic job keeps the present encoder, and embeds only the new series, until the collection has doubled or drifted.
+It keeps the graph and the calibration too, and links the new series in, until an eighth of the series have changed.
 """
 
 import time
@@ -16,8 +17,9 @@ from app.catalog.requests import WIDEST, Indexing, check_indexable
 from app.catalog.view import Snapshot
 from app.index import building, sax, summaries
 from app.index.codebook import Codebook, fit_codebook
-from app.index.index import Index, codebook_of
+from app.index.index import Index, codebook_of, curves_of
 from app.index.summaries import Linear, Summary, summarise, summary_of
+from app.kernels import pool
 from app.kernels.frame import fit_frame, narrowed
 from app.kernels.jit import Array
 from app.kernels.rows import Rows, rows_in
@@ -27,6 +29,7 @@ Progress = Callable[[float], None]
 
 _SAMPLE = 40_000
 _NEIGHBORS = 5
+_STALE = 1 / 8  # of the series
 
 
 class Model(NamedTuple):
@@ -34,6 +37,7 @@ class Model(NamedTuple):
     summary: Summary
     summaries: Array  # of the live rows
     info: dict[str, Any]  # which stays with the encoder from build to build
+    stored: derived.Arrays | None = None  # the index that it was carried over from
 
 
 def _embed(summary: Summary, rows: Rows, book: Codebook, members: Array, progress: Progress) -> Array:
@@ -84,7 +88,7 @@ def _carry_over(task: Task, snapshot: Snapshot, members: Array) -> Model | None:
     by_row[snapshot.columns.rows_of(stored["serials"])] = stored["summaries"]
     new = members[np.isnan(by_row[members, 0])]
     by_row[new] = _embed(summary, rows, book, new, task.stage(0.1, 0.5))
-    return Model(book, summary, by_row[members], previous.info["model"])
+    return Model(book, summary, by_row[members], previous.info["model"], stored)
 
 
 def _options(task: Task, snapshot: Snapshot) -> Indexing:
@@ -96,28 +100,48 @@ def _options(task: Task, snapshot: Snapshot) -> Indexing:
     return Indexing(summary="seanet" if snapshot.corpus.shape.width <= WIDEST["compact"] else "pca")
 
 
+def _is_fold(task: Task, snapshot: Snapshot) -> bool:
+    """Whether so little has changed that the last calibration still holds."""
+    calibrated_at = snapshot.artifacts[INDEX].info.get("calibrated_at") if INDEX in snapshot.artifacts else None
+    if not task.job.automatic or calibrated_at is None:
+        return False
+    return bool(snapshot.record.tally.changed - calibrated_at < _STALE * snapshot.columns.count)
+
+
 def run(task: Task) -> None:
     started, snapshot = time.monotonic(), task.snapshot()
     if task.job.automatic and not snapshot.columns.count:
         return task.publish(snapshot, {}, {"series": 0})
     check_indexable(snapshot)
     rows, members, options = snapshot.corpus.rows, np.flatnonzero(snapshot.columns.alive), _options(task, snapshot)
-    with threadpool_limits(1, "blas"):  # the kernels' own pool has the cores
-        carried = _carry_over(task, snapshot, members)
-        model = carried or fit(rows, members, options, task.stage(0, 0.5))
+    is_fold = _is_fold(task, snapshot)
+    # The kernels' own pool has the cores. Folds recur for as long as writes do, so they leave half to the queries.
+    with threadpool_limits(1, "blas"), pool.limited_to(max(1, pool.threads() // (1 + is_fold))):
+        model = _carry_over(task, snapshot, members) or fit(rows, members, options, task.stage(0, 0.5))
         index = Index.build(rows, members, model.book, model.summary, model.summaries)
-        index, report = building.calibrated(index, rows, task.stage(0.6, 0.95))
         by_position = model.summaries[np.searchsorted(members, index.layout.codes.rows)]
-        report["summaries"] = building.compare_summaries(index, rows, options.summary, by_position)
+        if is_fold and model.stored:
+            rows_then, before = snapshot.columns.rows_of(model.stored["serials"]), snapshot.artifacts[INDEX].info
+            index = building.carried_over(index, rows, model.stored["graph"], rows_then, curves_of(model.stored))
+            report, calibrated_at = before["report"], before["calibrated_at"]
+        else:
+            index, report = building.calibrated(index, rows, task.stage(0.6, 0.95))
+            report["summaries"] = building.compare_summaries(index, rows, options.summary, by_position)
+            calibrated_at = snapshot.record.tally.changed
     result = {
         "summary": options.summary,
         "series": len(members),
         "leaves": len(index.centres),
         "bytes": sum(array.nbytes for array in index.arrays().values()) + index.layout.codes.rows.nbytes,
-        "trained": carried is None,
+        "trained": model.stored is None,
         "seconds": round(time.monotonic() - started, 1),
     }
-    report = result | model.info["options"] | report | {"training": model.info["training"]}
-    info = {"summary": options.summary, "folded": carried is not None, "model": model.info, "report": report}
+    info = {
+        "summary": options.summary,
+        "folded": model.stored is not None,
+        "calibrated_at": calibrated_at,
+        "model": model.info,
+        "report": report | model.info["options"] | result | {"training": model.info["training"]},
+    }
     artifact = task.derive(snapshot, derived.index_arrays(snapshot.columns, index, by_position), info)
     return task.publish(snapshot, {INDEX: artifact}, result)

@@ -12,7 +12,7 @@ from app.kernels.jit import Array, entry, i64, kernel, u32
 from app.kernels.simd import floats, load, prefetch, store
 
 DEGREE = 32
-_CANDIDATES = 64
+CANDIDATES = 64
 _REVERSED = 64
 # A candidate is passed over while a chosen neighbour is so many times nearer to it, in squared distance, than the
 # series is. The first is the relative neighbourhood rule; the later ones fill the slots that it leaves.
@@ -29,13 +29,13 @@ def _distances_to(series: Abreast, blocks: int, code: Array, out: Array) -> None
 
 
 @entry
-def _thin(codes: Array, norms: Array, first: int, candidates: Array, group: Abreast, out: Array) -> None:
-    """Choose each series' edges among its candidates. Slots that are left over point at the series itself."""
+def _thin(codes: Array, norms: Array, owners: Array, candidates: Array, group: Abreast, out: Array) -> None:
+    """Choose each owner's edges among its candidates. Slots that are left over point at the series itself."""
     most, words, lanes = candidates.shape[1], codes.view(np.uint32), group.codes.reshape(-1).view(np.uint32)
     members, order = np.empty(most, np.int32), np.empty(most, np.int64)
     direct, between, shadow = np.empty(most, np.float32), np.empty(most, np.float32), np.empty(most, np.float32)
     for index in range(len(candidates)):
-        series, count = first + index, 0
+        series, count = owners[index], 0
         for other in candidates[min(index + 1, len(candidates) - 1)]:
             for offset in range(0, codes.shape[1] if other >= 0 else 0, 64):
                 prefetch(codes, i64(other) * codes.shape[1] + offset)
@@ -71,26 +71,26 @@ def _thin(codes: Array, norms: Array, first: int, candidates: Array, group: Abre
             out[index, slot] = series
 
 
-def _thinned(codes: Array, candidates: Array, degree: int) -> Array:
-    out, norms = np.empty((len(codes), degree), np.int32), np.einsum("ij,ij->i", codes, codes, dtype=np.int32)
+def _thinned(codes: Array, owners: Array, candidates: Array) -> Array:
+    out, norms = np.empty((len(owners), DEGREE), np.int32), np.einsum("ij,ij->i", codes, codes, dtype=np.int32)
 
     def thin(part: slice) -> None:
         group = abreast.vacant(candidates.shape[1] // BLOCK, codes.shape[1])
-        _thin(codes, norms, part.start, candidates[part], group, out[part])
+        _thin(codes, norms, owners[part], candidates[part], group, out[part])
 
-    pool.spread(thin, len(codes), 4096)
+    pool.spread(thin, len(owners), 4096)
     return out
 
 
 @entry
-def _add_reversed(edges: Array, out: Array) -> None:
-    """Append to each series' list those that point at it, strongest edges first, while there is room."""
-    counts = np.full(len(edges), edges.shape[1], np.int32)
+def _add_reversed(owners: Array, edges: Array, lists: Array, out: Array) -> None:
+    """Append the owners to the `lists` of the series that they point at, strongest edges first, while there is room."""
+    counts = np.full(len(out), DEGREE, np.int32)
     for slot in range(edges.shape[1]):
-        for series in range(len(edges)):
-            other = edges[series, slot]
+        for index in range(len(edges)):
+            other = lists[edges[index, slot]]
             if counts[other] < out.shape[1]:
-                out[other, counts[other]] = series
+                out[other, counts[other]] = owners[index]
                 counts[other] += 1
 
 
@@ -104,10 +104,29 @@ def _on_one_grid(book: Codebook, bodies: Array) -> Array:
     return out
 
 
-def build_graph(book: Codebook, codes: Codes) -> Array:
+def unlinked(count: int) -> Array:
+    """A graph in which each series points only at itself."""
+    return np.repeat(np.arange(count, dtype=np.int32)[:, None], DEGREE, axis=1)
+
+
+def link(book: Codebook, codes: Codes, graph: Array, joining: Array, near: Array | None = None) -> None:
+    """Give edges to and from the series at the rising positions `joining`.
+
+    They find neighbours among each other here. `near` has each one's `CANDIDATES` among those that are linked already.
+    """
     uniform = _on_one_grid(book, codes.bodies)
-    edges = _thinned(uniform, near_neighbors(uniform, codes.leaves[:, 0], _CANDIDATES), DEGREE)
-    both = np.full((len(edges), DEGREE + _REVERSED), -1, np.int32)
-    both[:, :DEGREE] = edges
-    _add_reversed(edges, both)
-    return _thinned(uniform, both, DEGREE)
+    cuts = np.unique(np.searchsorted(joining, codes.leaves[:, 0]))
+    cuts = np.append(cuts[:-1][:: max(1, len(graph) // len(joining))], len(joining))  # cells of a leaf's size
+    candidates = np.append(joining, -1).astype(np.int32)[near_neighbors(uniform[joining], cuts, CANDIDATES)]
+    edges = _thinned(uniform, joining, candidates if near is None else np.concatenate([candidates, near], axis=1))
+    del candidates
+    graph[joining] = edges
+    if near is not None:  # had those been linked now, many would have chosen the newcomer unasked
+        edges = np.concatenate([edges, np.where(near >= 0, near, edges[:, :1])[:, :DEGREE]], axis=1)
+    is_touched = np.zeros(len(graph), np.bool_)
+    is_touched[edges] = True
+    touched = np.flatnonzero(is_touched)
+    both = np.full((len(touched), DEGREE + _REVERSED), -1, np.int32)
+    both[:, :DEGREE] = graph[touched]
+    _add_reversed(joining, edges, (np.cumsum(is_touched) - 1).astype(np.int32), both)
+    graph[touched] = _thinned(uniform, touched, both)

@@ -1,6 +1,5 @@
 """An index as it is held in memory: built from summaries, stored as flat arrays, and searched beside newer rows."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from app.index import search
-from app.index.abreast import Abreast
+from app.index.abreast import BLOCK, VACANT, Abreast
 from app.index.codebook import Codebook, float_error
 from app.index.codes import Codes, Outlines, Tail, code_leaves
+from app.index.effort import Curves, plan_for
 from app.index.search import Layout, Plan, Request
 from app.index.summaries import Summary, summarise, summary_of
 from app.index.tree import LEAF_SIZE, leaves_of
@@ -34,7 +34,7 @@ class Index:
     summary: Summary
     centres: Array  # float32 (leaves, dimensions): the mean summary of each leaf
     covered: int  # the rows from this one on are in the tail
-    curves: dict[int, Array] = field(default_factory=dict)  # for each calibrated k, rising pairs of effort and recall
+    curves: Curves = field(default_factory=dict)
 
     @classmethod
     def build(cls, rows: Rows, members: Array, book: Codebook, summary: Summary, summaries: Array) -> Self:
@@ -49,6 +49,14 @@ class Index:
 
     def with_graph(self, graph: Array) -> Self:
         return replace(self, layout=self.layout._replace(graph=aligned_copy(graph)))
+
+    def without(self, positions: Array) -> Self:
+        """An index in which no leaf shows these series. A walk meets them only if the graph has edges to them."""
+        codes = self.layout.codes
+        leaves = codes.leaves[np.searchsorted(codes.leaves[:, 0], positions, "right") - 1]
+        norms = aligned_copy(codes.heads.norms)
+        norms[leaves[:, 1] * BLOCK + positions - leaves[:, 0]] = VACANT
+        return replace(self, layout=self.layout._replace(codes=codes._replace(heads=Abreast(codes.heads.codes, norms))))
 
     @property
     def has_graph(self) -> bool:
@@ -78,7 +86,7 @@ class Index:
             "graph": graph,
             "summary": self.summary.stored,
             "centres": self.centres,
-            **{f"curve {k}": curve for k, curve in self.curves.items()},
+            **{f"plans {k}": curve for k, curve in self.curves.items()},
         }
 
     @classmethod
@@ -98,22 +106,17 @@ class Index:
             held("graph"),
             _positions(rows, covered),
         )
-        curves = {int(name.split()[1]): held(name) for name in stored if name.startswith("curve ")}
-        return cls(layout, summary_of(held("summary")), held("centres"), covered, curves)
-
-    def plan_of(self, effort: int) -> Plan:
-        return Plan(effort, 0, False) if self.has_graph else Plan(0, effort, False)
+        return cls(layout, summary_of(held("summary")), held("centres"), covered, curves_of(stored))
 
     def rough_plan(self, k: int) -> Plan:
-        return self.plan_of(2 * k + 12 if self.has_graph else 4 * k + 8 * LEAF_SIZE)
+        return Plan(2 * k + 12, 0, False) if self.has_graph else Plan(0, 4 * k + 8 * LEAF_SIZE, False)
 
     def plan_for(self, k: int, recall: float) -> Plan | None:
         """The plan that reaches a recall, by the calibration. None if only an exact search is known to."""
         if (k, recall) not in self._plans:
             if len(self._plans) > 1024:
                 self._plans.clear()
-            effort = effort_for(self.curves, k, recall)
-            self._plans[k, recall] = self.plan_of(effort) if effort else None
+            self._plans[k, recall] = plan_for(self.curves, k, recall)
         return self._plans.get((k, recall))
 
     @cached_property
@@ -153,7 +156,7 @@ class Index:
             pool.spread(search_some, count, min(_AT_ONCE, -(-count // pool.threads())))
             return best, proved
         if plan.exact and pool.threads() > 1:
-            plan = Plan(plan.breadth, plan.budget, True, _HEAVY // self.layout.book.head_size)
+            plan = Plan(plan.breadth, plan.budget, True, plan.slack, _HEAVY // self.layout.book.head_size)
         if not search.run(held, request, plan, every, best, proved):
             self._finish_on_all_cores(rows, request, best)
         return best, proved
@@ -200,25 +203,8 @@ def codebook_of(stored: dict[str, Array]) -> Codebook:
     return Codebook(Frame(levels, scale), mean, basis, steps, 4 * stored["heads"].shape[1], head_step)
 
 
-def effort_for(curves: dict[int, Array], k: int, recall: float) -> int | None:
-    """Interpolate in logarithms: between efforts by the share that is missed, and then between values of k."""
-    ks = sorted(curves)
-    around = {
-        max((known for known in ks if known <= k), default=0),
-        min((known for known in ks if known >= k), default=0),
-    }
-    logs = {}
-    for known in sorted(around - {0}):
-        efforts, recalls = curves[known].T
-        if not len(recalls) or recalls.max() < recall:
-            return None
-        logs[math.log(known)] = np.interp(
-            -math.log1p(-recall), -np.log(1.0001 - np.maximum.accumulate(recalls)), np.log(efforts)
-        )
-    if not logs:
-        return None
-    effort = math.exp(np.interp(math.log(k), list(logs), list(logs.values()))) * max(1, k / ks[-1])
-    return max(k, math.ceil(effort - 1e-6))
+def curves_of(stored: dict[str, Array]) -> Curves:
+    return {int(name.split()[1]): stored[name].copy() for name in stored if name.startswith("plans ")}
 
 
 def plain_request(places: Array, allowed: Array) -> Request:

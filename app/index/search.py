@@ -11,7 +11,7 @@ from app.index import abreast, exact
 from app.index.codebook import Codebook
 from app.index.codes import Codes, Outlines
 from app.index.probe import Probes, Search, body_distance, confirm, head_limit, is_allowed, make_probe, sift_leaf
-from app.index.walk import AT_ONCE, EXPANDED, GUARD, Walk, mark, walk
+from app.index.walk import AT_ONCE, EXPANDED, GUARDS, Reach, Walk, mark, walk
 from app.kernels import shortlist
 from app.kernels.best import Best, rank
 from app.kernels.jit import Array, entry, i64, kernel
@@ -20,6 +20,7 @@ from app.kernels.simd import prefetch
 
 _ENTRY_LEAVES, _ENTRIES = 4, 8
 _WIDENINGS = 3  # how often a walk that met too few allowed series starts again, twice as wide
+_ENOUGH = 0.8  # of k
 
 
 class Layout(NamedTuple):
@@ -32,9 +33,10 @@ class Layout(NamedTuple):
 
 
 class Plan(NamedTuple):
-    breadth: int  # of the graph walk; 0 to read leaves instead
+    breadth: int  # the most candidates that the graph walk holds; 0 to read leaves instead
     budget: int  # series to read in leaves
     exact: bool
+    slack: float = 2.0  # of the walk: see `Reach`
     patience: int = sys.maxsize  # series that an exact query may have left to read before it is handed back
 
 
@@ -95,8 +97,7 @@ def _nearest_leaves(search: Search, layout: Layout, query: int, leaves: Array, l
 
 @kernel
 def _walk_from_leaves(search: Search, layout: Layout, query: int, plan: Plan, scratch: _Scratch) -> int:
-    codes, probes, examined = layout.codes, search.probes, 0
-    breadth, wanted = plan.breadth, 0 if plan.exact else 0.85 * plan.breadth
+    codes, probes, examined, k = layout.codes, search.probes, 0, search.best.rows.shape[1]
     shortlist.clear(scratch.entries)
     for leaf in scratch.leaves[: _nearest_leaves(search, layout, query, scratch.leaves[:_ENTRY_LEAVES], scratch.lanes)]:
         blocks, head = (codes.leaves[leaf, 1], codes.leaves[leaf + 1, 1]), probes.heads[query]
@@ -104,7 +105,8 @@ def _walk_from_leaves(search: Search, layout: Layout, query: int, plan: Plan, sc
             codes.heads, blocks, codes.leaves[leaf, 0], head, probes.biases[query], scratch.entries, scratch.lanes
         )
     for widening in range(_WIDENINGS + 1):
-        state = Walk(scratch.walk.beam[: 3 * GUARD + (breadth << widening)], scratch.walk.seen, scratch.walk.fresh)
+        reach = Reach(k << widening, plan.slack, len(scratch.pool) << widening)
+        state = Walk(scratch.walk.beam[: GUARDS + (plan.breadth << widening)], scratch.walk.seen, scratch.walk.fresh)
         for word in range(len(state.seen)):
             state.seen[word] = 0
         for position in search.barred[query]:
@@ -115,18 +117,19 @@ def _walk_from_leaves(search: Search, layout: Layout, query: int, plan: Plan, sc
             if packed != shortlist.EMPTY:
                 state.fresh[count] = shortlist.position_of(packed)
                 count += mark(state.seen, state.fresh[count])
-        examined += walk(search.book, codes.bodies, layout.graph, probes.bodies[query], count, state)
-        found = state.beam[2 * GUARD : -GUARD]
+        measured, end = walk(search.book, codes.bodies, layout.graph, probes.bodies[query], count, reach, state)
+        examined += measured
+        found = state.beam[GUARDS : min(end, GUARDS + reach.kept)]
         for packed in found:
             prefetch(codes.rows, shortlist.position_of(packed) & ~EXPANDED)
         shortlist.clear(scratch.pool)
-        count = 0
-        for packed in found:
-            position = shortlist.position_of(packed) & ~EXPANDED
-            if packed != shortlist.EMPTY and is_allowed(search, codes, query, position):
-                shortlist.keep(scratch.pool, packed & ~EXPANDED)
+        count = within_rank = 0
+        for slot in range(len(found)):
+            if is_allowed(search, codes, query, shortlist.position_of(found[slot]) & ~EXPANDED):
+                shortlist.keep(scratch.pool, found[slot] & ~EXPANDED)
                 count += 1
-        if count >= max(wanted, search.best.rows.shape[1]):
+                within_rank += slot < reach.rank
+        if count >= k and (plan.exact or within_rank >= _ENOUGH * k):
             return examined
     shortlist.clear(scratch.pool)
     return examined
@@ -225,12 +228,12 @@ def run(held: Any, request: Request, plan: Plan, span: tuple[int, int], best: Be
     search = Search(rows, book, layout.float_error, request.allowed, request.barred, probes, best, np.empty(width))
     scratch = _Scratch(
         np.empty(min(leaves, 2 * plan.budget * leaves // len(codes.rows)) + _ENTRY_LEAVES, np.int64),
-        np.empty(k if plan.exact else k + 2 + k // 4 + plan.breadth // 4 + plan.budget // 1000, np.int64),
+        np.empty(k if plan.exact else k + 2 + k // 4 + plan.breadth // 16 + plan.budget // 1000, np.int64),
         np.empty(_ENTRIES, np.int64),
         np.empty(exact.HITS, np.int64),
         np.empty(abreast.BLOCK, np.int32),
         Walk(
-            np.empty(3 * GUARD + (plan.breadth << _WIDENINGS), np.int64),
+            np.empty(GUARDS + (plan.breadth << _WIDENINGS), np.int64),
             np.empty(len(codes.rows) // 64 + 1 if plan.breadth else 0, np.int64),
             np.empty(AT_ONCE * layout.graph.shape[1] + _ENTRIES + 1, np.int32),
         ),

@@ -1,4 +1,8 @@
-"""A beam search over the neighbour graph, on the codes' bodies."""
+"""A beam search over the neighbour graph, on the codes' bodies.
+
+It stops by distance and not by count, so a query among many series that are about as near gets more effort than one
+whose neighbours stand out. That keeps recall level between easy queries and hard ones.
+"""
 
 from typing import NamedTuple
 
@@ -11,12 +15,21 @@ from app.kernels.jit import Array, i64, inlined, kernel, u64
 from app.kernels.simd import count_bits, load, prefetch, store
 
 EXPANDED = 1 << 31  # marks a candidate whose neighbours have been taken
-GUARD = 8  # slots before and after the beam, for vector moves
+GUARD = 8  # slots in a vector move
+GUARDS = 2 * GUARD  # before the beam
 AT_ONCE = 2  # candidates expanded together, so that more loads are in flight
 
 
+class Reach(NamedTuple):
+    """A candidate is expanded while its squared distance is at most `slack` times that of the one at `rank`."""
+
+    rank: int
+    slack: float
+    kept: int  # so many of the best stay in the beam, however far they are
+
+
 class Walk(NamedTuple):
-    beam: Array  # int64 (2 * GUARD + breadth + GUARD): candidates, best first
+    beam: Array  # int64 (GUARDS + breadth): candidates, best first
     seen: Array  # int64: a bit for each position
     fresh: Array  # int32: positions to measure next
 
@@ -49,12 +62,17 @@ def _insert(beam: Array, end: int, packed: int) -> int:
 
 
 @kernel
-def walk(book: Codebook, bodies: Array, graph: Array, body: Array, count: int, state: Walk) -> int:
-    """Walk from the first `count` of `state.fresh`, which are marked as seen. Return how many series were measured."""
+def walk(
+    book: Codebook, bodies: Array, graph: Array, body: Array, count: int, reach: Reach, state: Walk
+) -> tuple[int, int]:
+    """Walk from the first `count` of `state.fresh`, which are marked as seen.
+
+    Return how many series were measured, and the slot after the beam's last.
+    """
     beam, fresh, degree = state.beam, state.fresh, graph.shape[1]
-    end, cursor, examined = len(beam) - GUARD, 2 * GUARD, 0
-    for slot in range(len(beam)):
-        beam[slot] = -1 if slot < 2 * GUARD else shortlist.EMPTY
+    end, cursor, examined, limit, cutoff = GUARDS, GUARDS, 0, shortlist.EMPTY, shortlist.EMPTY
+    for slot in range(GUARDS):
+        beam[slot] = -1
     while True:
         for i in range(count):
             for offset in range(0, len(body), LINE):
@@ -62,12 +80,20 @@ def walk(book: Codebook, bodies: Array, graph: Array, body: Array, count: int, s
         for i in range(count):
             position = i64(fresh[i])
             packed = shortlist.candidate(body_distance(book, bodies, position, body, np.inf), position)
-            if packed < beam[end - 1]:
+            if packed < cutoff:
+                end = min(end + 1, len(beam))
                 cursor = min(cursor, _insert(beam, end, packed))
+                cutoff = min(cutoff, beam[end - 1]) if end == len(beam) else cutoff
                 prefetch(graph, position * degree)
                 prefetch(graph, position * degree + degree - 1)
+        if end >= GUARDS + reach.rank:
+            limit = shortlist.candidate(reach.slack * shortlist.estimate_of(beam[GUARDS + reach.rank - 1]), 0xFFFFFFFF)
+        if end >= GUARDS + reach.kept:
+            cutoff = min(cutoff, max(limit, beam[GUARDS + reach.kept - 1]))
+            while beam[end - 1] > cutoff | EXPANDED:
+                end -= 1
         examined, count, expanded = examined + count, 0, 0
-        while cursor < end and expanded < AT_ONCE:
+        while cursor < end and expanded < AT_ONCE and beam[cursor] <= limit:
             if not beam[cursor] & EXPANDED:
                 for neighbor in graph[shortlist.position_of(beam[cursor])]:
                     fresh[u64(count)] = neighbor
@@ -76,4 +102,4 @@ def walk(book: Codebook, bodies: Array, graph: Array, body: Array, count: int, s
                 expanded += 1
             cursor += 1
         if expanded == 0:
-            return examined
+            return examined, end

@@ -12,18 +12,23 @@ def rounded_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+def _unfilled(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Its pages take no memory until they are written."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)  # unlike np.zeros, this asks the system for huge pages
     start = -raw.ctypes.data % 64
-    array = raw[start : start + size].view(dtype).reshape(shape)
+    return raw[start : start + size].view(dtype).reshape(shape)  # type: ignore[no-any-return]
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    array = _unfilled(shape, dtype)
     array.fill(0)
-    return array  # type: ignore[no-any-return]
+    return array
 
 
 def aligned_copy(array: Array) -> Array:
-    copy = aligned(array.shape, array.dtype)
+    copy = _unfilled(array.shape, array.dtype)
     copy[...] = array
     return copy
 
@@ -55,6 +60,6 @@ class Growing:
         self.array[rows] = values
 
     def _move(self, capacity: int) -> None:
-        moved = aligned((capacity, *self._buffer.shape[1:]), self._buffer.dtype)
+        moved = _unfilled((capacity, *self._buffer.shape[1:]), self._buffer.dtype)
         moved[: len(self.array)] = self.array
         self._buffer, self.array = moved, moved[: len(self.array)]

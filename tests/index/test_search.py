@@ -6,8 +6,9 @@ import pytest
 from app.index import building
 from app.index import index as index_module
 from app.index.codebook import fit_codebook
-from app.index.graph import build_graph
-from app.index.index import Index, effort_for, plain_request
+from app.index.effort import plan_for
+from app.index.graph import link, unlinked
+from app.index.index import Index, plain_request
 from app.index.search import Plan
 from app.index.summaries import Linear, paa, summarise
 from app.kernels.frame import fit_frame
@@ -23,6 +24,12 @@ def index_of(rows, covered=None, summary="pca"):
     return Index.build(
         rows, np.arange(len(rows.places)), book, summary, summarise(summary, rows.shape, book.frame, rows.places)
     )
+
+
+def with_graph(index):
+    index = index.with_graph(unlinked(count := len(index.layout.codes.rows)))
+    link(index.layout.book, index.layout.codes, index.layout.graph, np.arange(count))
+    return index
 
 
 def scan(rows, places, allowed, k):
@@ -56,7 +63,7 @@ def test_exact_search_equals_a_scan(seed, monkeypatch):
     rows, asked = samples.corpus(values[5:], zscore=bool(seed // 6 % 2)).rows, values[:5]
     index = index_of(rows, int(rng.choice([count, 1 + count // 2, 1])), ["pca", "paa"][seed // 12 % 2])
     if seed >= 36:
-        index = index.with_graph(build_graph(index.layout.book, index.layout.codes))
+        index = with_graph(index)
     allowed, k = rng.random(count) < rng.choice([1, 0.5, 0.02]), int(rng.choice([1, 10, 300]))
 
     together = assert_exact(index, rows, asked, allowed, k)
@@ -81,7 +88,7 @@ def test_equal_series_split_into_leaves_and_are_all_found():
     rows = samples.corpus(values).rows
     index = index_of(rows)
     assert np.diff(index.layout.codes.leaves[:, 0]).max() <= 256
-    index = index.with_graph(build_graph(index.layout.book, index.layout.codes))
+    index = with_graph(index)
     best = assert_exact(index, rows, values[:1], np.ones(3000, bool), 3000)
     assert best.rows[0].tolist() == np.argsort(samples.names(3000)).tolist()
 
@@ -89,17 +96,18 @@ def test_equal_series_split_into_leaves_and_are_all_found():
 def test_an_index_comes_back_from_its_arrays():
     values = samples.series(np.random.default_rng(0), "walk", 900, 50)
     rows = samples.corpus(values).rows
-    index = replace(index_of(rows, 800), curves={10: np.array([[10, 0.9]])})
+    index = replace(index_of(rows, 800), curves={10: np.array([[0, 50, 2, 0.95]])})
     loaded = Index.of(index.arrays(), index.layout.codes.rows, 800)
-    assert loaded.plan_for(10, 0.9) == index.plan_for(10, 0.9) == Plan(0, 10, False)
+    assert loaded.plan_for(10, 0.9) == index.plan_for(10, 0.9)
+    assert loaded.plan_for(10, 0.9).budget == 50
     assert_exact(loaded, rows, values[::200].copy(), np.ones(900, bool), 10)
 
 
 @pytest.fixture(scope="module")
 def hard():
     """Noise, on which leaves alone find little: the rows, a calibrated index, unseen queries and their neighbours."""
-    values = samples.series(np.random.default_rng(0), "noise", 24_400, 40)
-    rows, asked = samples.corpus(values[400:]).rows, samples.places(values[:400])
+    values = samples.series(np.random.default_rng(0), "noise", 26_000, 40)
+    rows, asked = samples.corpus(values[2000:]).rows, samples.places(values[:2000])
     index, report = building.calibrated(index_of(rows), rows, lambda _: None)
     assert report["graph"]
     yield rows, index, plain_request(asked, np.ones((1, 24_000), bool))
@@ -112,10 +120,33 @@ def recall_of(rows, index, request, plan, k):
     return (found[:, :, None] == truth[:, None]).any(axis=2).mean()
 
 
-@pytest.mark.parametrize(("k", "target"), [(1, 0.9), (10, 0.8), (10, 0.95), (30, 0.9), (100, 0.98)])
+@pytest.mark.parametrize(("k", "target"), [(1, 0.9), (10, 0.7), (10, 0.8), (10, 0.95), (30, 0.9), (100, 0.98)])
 def test_a_recall_target_holds_on_unseen_queries(hard, k, target):
     rows, index, request = hard
-    assert recall_of(rows, index, request, index.plan_for(k, target), k) >= target - 0.03
+    assert recall_of(rows, index, request, index.plan_for(k, target), k) == pytest.approx(target, abs=0.02)
+
+
+def test_a_query_that_is_left_out_of_its_own_answer_does_not_stop_the_walk(hard):
+    rows, index, _ = hard
+    request = plain_request(rows.places[:500], ~np.eye(500, 24_000, dtype=bool))
+    assert recall_of(rows, index, request, index.plan_for(1, 0.95), 1) >= 0.93
+
+
+def test_series_that_are_folded_in_are_found_as_often_as_the_others(hard):
+    rows, _, request = hard
+    old = building.calibrated(index_of(rows, 22_000), rows._replace(places=rows.places[:22_000]), lambda _: None)[0]
+    members, book = np.arange(1000, 24_000), old.layout.book
+    index = Index.build(
+        rows, members, book, old.summary, summarise(old.summary, rows.shape, book.frame, rows.places[members])
+    )
+    index = building.carried_over(index, rows, old.layout.graph, old.layout.codes.rows, old.curves)
+    request = request._replace(allowed=np.arange(24_000)[None] >= 1000)
+    found, truth = (
+        index.nearest(rows, request, plan, 10)[0].rows for plan in (index.plan_for(10, 0.95), index.exact_plan(10))
+    )
+    hits = (truth[:, :, None] == found[:, None]).any(axis=2)
+    assert hits.mean() == pytest.approx(0.95, abs=0.02)
+    assert hits[truth >= 22_000].mean() == pytest.approx(0.95, abs=0.02)
 
 
 @pytest.mark.parametrize("share", [0.7, 0.2, 0.001])
@@ -144,9 +175,14 @@ def test_easy_series_get_no_graph():
 
 
 def test_effort_is_interpolated_and_never_guessed():
-    curves = {1: np.array([[4, 0.9], [16, 0.99]]), 100: np.array([[100, 0.9], [400, 0.999]])}
-    assert effort_for(curves, 1, 0.5) == 4
-    assert 4 < effort_for(curves, 1, 0.95) < effort_for(curves, 10, 0.95) < effort_for(curves, 100, 0.95) < 400
-    assert effort_for(curves, 1000, 0.8) == 1000
-    assert effort_for(curves, 10, 0.995) is None
-    assert effort_for({}, 10, 0.5) is None
+    curves = {
+        1: np.array([[20, 0, 1, 0.9], [80, 0, 1.2, 0.99]]),
+        100: np.array([[300, 0, 1.1, 0.9], [900, 0, 1.4, 0.999]]),
+    }
+    assert plan_for(curves, 1, 0.5).breadth == 20
+    plans = [plan_for(curves, k, 0.95) for k in (1, 10, 100)]
+    assert 20 < plans[0].breadth < plans[1].breadth < plans[2].breadth < 900
+    assert 1 < plans[0].slack < plans[1].slack < plans[2].slack < 1.4
+    assert plan_for(curves, 1000, 0.8).breadth == 3000
+    assert plan_for(curves, 10, 0.995) is None
+    assert plan_for({}, 10, 0.5) is None
