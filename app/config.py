@@ -1,12 +1,11 @@
 """Settings of a process, from WAVEKIN_* variables."""
 
 from pathlib import Path
+from typing import Literal
 
 import platformdirs
-from pydantic import Field
+from pydantic import ByteSize, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
-
-LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 class Config(BaseSettings):
@@ -16,3 +15,8 @@ class Config(BaseSettings):
     database_url: str | None = None
     blob_url: str | None = None
     api_key: str | None = None
+    memory_limit: ByteSize | None = None  # for each process
+    request_seconds: float = Field(300, gt=0)
+    drain_seconds: int = Field(0, ge=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] | None = None

@@ -10,6 +10,10 @@ class WavekinError(Exception):
         self.message = message
 
 
+class Malformed(WavekinError):
+    status = 400
+
+
 class Unauthorized(WavekinError):
     status = 401
 
@@ -36,6 +40,10 @@ class Invalid(WavekinError):
 
 class Unavailable(WavekinError):
     status = 503
+
+
+class TimedOut(WavekinError):
+    status = 504
 
 
 def quoted(text: object) -> str:

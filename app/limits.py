@@ -21,6 +21,11 @@ FILTER_CONDITIONS = 256
 MATRIX_IDS = 1_000
 CLUSTERED = 10_000
 CLASSES = 1_000  # that `learned` can fit
+KEY_COLLECTIONS = 256
+HEAD_BYTES = 64 << 10  # of a request's line and headers
+STALL_SECONDS = 60.0  # of silence in the middle of a request
+REQUESTS = 512  # under way in one process
+WAITING = 32  # slow requests that wait their turn in one process
 
 # Work is counted in cells of a distance table before pruning. A core does about 10^10 a second.
 REQUEST_CELLS = 2e12

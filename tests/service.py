@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 
 import httpx
 import numpy as np
-import uvicorn
 
-from app.api.application import Application
+from app.api.server import Server
 from app.catalog.catalog import Catalog
+from app.catalog.warmup import warm_up
 from app.storage.tables import jobs
 from workers.loop import LANES, Worker
 
@@ -107,15 +107,17 @@ class Service:
 def running(config):
     catalog = Catalog(config)
     catalog.database.migrate()
-    application = Application(catalog, config.api_key)
-    server = uvicorn.Server(uvicorn.Config(application, http=application.protocol, log_config=None, ws="none"))
+    server = Server(catalog, config)
+    server.application.start(warm_up, lambda: None)
     with closing(catalog.database), socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
             with httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=120) as http:
                 wait_until(lambda: http.get("/readyz").is_success, 300)
-                yield Service(config, http)
+                service = Service(config, http)
+                service.server, service.catalog = server, catalog
+                yield service
         finally:
             server.should_exit = True
             thread.join()

@@ -1,18 +1,17 @@
 """One lane of a worker."""
 
-import logging
 import os
 import sys
 
+from app import logs
 from app.catalog.catalog import Catalog
-from app.config import LOG_FORMAT, Config
+from app.config import Config
 from workers.loop import LANES, Worker
 from workers.supervisor import follow_supervisor
 
 
 def main(lane: str) -> None:
-    logging.basicConfig(format=LOG_FORMAT)
-    logging.getLogger("wavekin").setLevel(logging.INFO)
+    logs.start(Config())
     if lane == "compute":
         os.nice(10)  # queries come first
     worker = Worker(Catalog(Config()), LANES[lane])

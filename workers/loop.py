@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 
+from app import logs
 from app.catalog.catalog import Catalog
 from app.errors import Unavailable, WavekinError
 from app.kernels import pool
@@ -51,7 +52,7 @@ class Worker:
             renewer = threading.Thread(target=self._renew, args=(task, ended), daemon=True)
             renewer.start()
             try:
-                with suppress(LeaseLost):
+                with suppress(LeaseLost), logs.tagged(job_id=job.id, request_id=job.request_id):
                     self._run(task)
             finally:
                 ended.set()

@@ -1,7 +1,7 @@
 """The ASGI application."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import asyncio
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -14,24 +14,26 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from app.api import collections, exports, guard, jobs, replies, search
-from app.api.errors import error_reply, json_reply
+from app import capacity, logs
+from app.api import collections, exports, health, jobs, keys, replies, search
+from app.api.board import Seat
+from app.api.errors import error_reply
+from app.api.guard import Guard
 from app.api.keeper import Keeper
-from app.api.protocol import protocol_with
+from app.api.listing import Listing
+from app.api.metrics import Metrics
+from app.api.shortcut import Shortcut
+from app.api.traffic import Traffic
+from app.api.visit import Visit
 from app.catalog.catalog import Catalog
+from app.config import Config
 from app.errors import Unavailable, WavekinError
+from app.storage.lookout import lookout_on
 
 _HANDLED = (WavekinError, ValidationError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 
 
-def _routes(catalog: Catalog, searches: search.SearchRoutes, on_ready: Callable[[], None]) -> FastAPI:
-    @asynccontextmanager
-    async def lifespan(api: FastAPI) -> AsyncIterator[None]:
-        api.state.keeper = Keeper(catalog, on_ready)
-        yield
-        api.state.keeper.stop()
-        searches.close()
-
+def _routes() -> FastAPI:
     async def refuse(_: Request, error: Exception) -> Response:
         return error_reply(error)
 
@@ -40,28 +42,15 @@ def _routes(catalog: Catalog, searches: search.SearchRoutes, on_ready: Callable[
         title="Wavekin",
         version=version("wavekin"),
         summary="Similarity search and classification for time series",
-        lifespan=lifespan,
         redoc_url=None,
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # only so that /docs can send a key; the guard checks it
-        responses={"4XX": failure, 422: failure, 503: failure},
+        responses={"4XX": failure, 422: failure, 503: failure, 504: failure},
         exception_handlers=dict.fromkeys(_HANDLED, refuse),
     )
-    api.state.catalog = catalog
     for router in (collections.router, exports.router, search.router, jobs.router):
         api.include_router(router)
-
-    @api.get("/healthz", response_model=replies.Health, tags=["health"])
-    async def healthz() -> Response:
-        """The process is alive."""
-        return json_reply({"status": "alive"})
-
-    @api.get("/readyz", response_model=replies.Health, tags=["health"])
-    def readyz() -> Response:
-        """The kernels are compiled, the collections are loaded, and the database answers."""
-        if not api.state.keeper.ready.is_set():
-            raise Unavailable("starting", "The server is loading its kernels and collections.")
-        catalog.revisions()
-        return json_reply({"status": "ready"})
+    api.include_router(keys.router)
+    api.include_router(health.router)
 
     @api.get("/", include_in_schema=False)
     async def home() -> Response:
@@ -71,26 +60,65 @@ def _routes(catalog: Catalog, searches: search.SearchRoutes, on_ready: Callable[
 
 
 class Application:
-    """Guards every request, and takes searches past FastAPI."""
+    """Admits, counts and logs every request, and takes searches past FastAPI."""
 
-    def __init__(self, catalog: Catalog, api_key: str | None, on_ready: Callable[[], None] = lambda: None) -> None:
-        self._api_key, self._searches = api_key, search.SearchRoutes(catalog)
-        self._api = _routes(catalog, self._searches, on_ready)
-        self.protocol = protocol_with(self._shortcut)  # for uvicorn's `http` setting
+    def __init__(self, catalog: Catalog, config: Config, seat: Seat) -> None:
+        self._catalog, self._api, self._seat = catalog, _routes(), seat
+        self._lookout, self._traffic = lookout_on(catalog.database), Traffic(config.request_seconds)
+        self._guard = Guard(catalog.database, config.api_key, self._lookout, self._traffic.in_thread)
+        self._searches = search.SearchRoutes(catalog, self._lookout, self._traffic)
+        self._metrics = Metrics(self._api, seat)
+        self._metrics.board.post(stopping=False)
+        self.keeper = Keeper(catalog, [self._lookout.connect, self._guard.refresh])
+        self.shortcut = Shortcut(self._guard, self._searches, self._metrics)
+        state = self._api.state
+        state.catalog, state.guard, state.traffic, state.keeper = catalog, self._guard, self._traffic, self.keeper
+        state.listing, state.metrics, state.checks = Listing(catalog), self._metrics, health.Checks(catalog)
+        state.is_stopping = self._is_stopping
 
-    def _shortcut(self, scope: Scope, body: bytes) -> bytes | None:
-        try:
-            guard.admit(scope, self._api_key)
-            return self._searches.shortcut(scope["path"], body)
-        except Exception:  # the long way meets it again, and reports it
-            return None
+    def start(self, prepare: Callable[[], None], on_ready: Callable[[], None]) -> None:
+        self.keeper.start(prepare, self._post_figures, on_ready)
+
+    def _post_figures(self) -> None:
+        board, traffic = self._metrics.board, self._traffic
+        board.post(memory=capacity.resident(), held=len(self._catalog.held()), evictions=self.keeper.evictions)
+        board.post(requests=traffic.requests, slow=traffic.slow, waiting=len(traffic.waiting))
+
+    def _is_stopping(self) -> bool:
+        """The first process takes the others with it."""
+        stopping = self._metrics.board.figure("stopping")
+        return bool(stopping[0] or stopping[self._seat.number])
+
+    def stop_in(self, seconds: float) -> None:
+        """Say so from now on, and give up the searches that are still running then."""
+        self._metrics.board.post(stopping=True)
+        self._traffic.stop_in(seconds)
+
+    def close(self) -> None:
+        self.keeper.stop()
+        self._traffic.close()
+        self._lookout.close()
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] == "POST" and (route := search.PATH.fullmatch(scope["path"])):
+            return await self._searches(route, scope, receive, send)
+        return await self._api(scope, receive, send)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
+        visit = Visit(scope, send)
+        with logs.tagged(request_id=visit.id.decode()):
             try:
-                guard.admit(scope, self._api_key)
-                if scope["method"] == "POST" and (route := search.PATH.fullmatch(scope["path"])):
-                    return await self._searches(route, scope, receive, send)
-            except Exception as error:
-                return await error_reply(error)(scope, receive, send)
-        return await self._api(scope, receive, send)
+                with self._traffic.admitting(scope, receive) as charged:
+                    caller = scope["caller"] = await self._guard.admit(scope)
+                    if caller.key_id:
+                        logs.note(key_id=caller.key_id)
+                    await self._serve(scope, charged, visit.send)
+            except (Exception, asyncio.CancelledError) as error:
+                if not visit.status:
+                    cut_off = Unavailable("shutting_down", "The server shut down before it could answer. Try again.")
+                    await error_reply(error if isinstance(error, Exception) else cut_off)(scope, receive, visit.send)
+                elif not visit.answered:
+                    raise  # so that the connection breaks, and half a file does not pass for the whole
+            finally:
+                self._metrics.board.count(self._metrics.route_of(scope), visit.status, visit.seconds())
+                visit.log()

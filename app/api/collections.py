@@ -1,7 +1,6 @@
 """Routes for collections and their series."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -11,11 +10,13 @@ from app import limits
 from app.api import replies, schemas
 from app.api.bodies import FilterText, Idempotency, Name, StrictRoute, TheCatalog, filter_of
 from app.api.errors import json_reply
+from app.api.parties import TheCaller, TheListing, TheTraffic
+from app.api.retries import first_reply
 from app.catalog import analysis, appends, parts, reads, subsequences, writes
 from app.catalog.settings import Settings
-from app.errors import NotFound, Unavailable
 from app.formats import times
 from app.formats.batch import Batch, values_of_lists
+from app.storage.replies import complete
 
 
 class _Text(PathConvertor):
@@ -46,22 +47,19 @@ def _clock(series: schemas.NewSeries, where: str) -> times.Clock:
 
 
 @router.get("", response_model=replies.Collections)
-def list_collections(catalog: TheCatalog) -> Response:
-    shown, unavailable = [], []
-    for name in sorted(catalog.revisions()):
-        try:
-            with suppress(NotFound):
-                shown.append(reads.describe(catalog, name))
-        except Unavailable as error:  # one damaged collection must not hide the others
-            unavailable.append({"name": name, "error": {"code": error.code, "message": error.message}})
-    return json_reply({"collections": shown} | ({"unavailable": unavailable} if unavailable else {}))
+def list_collections(listing: TheListing, caller: TheCaller) -> Response:
+    """Those that the key may use."""
+    return json_reply(listing.of(caller))
 
 
 @router.put("/{name}", response_model=replies.Collection, responses={201: {"model": replies.Collection}})
-def create_collection(catalog: TheCatalog, name: Name, settings: Settings = Settings()) -> Response:
+def create_collection(catalog: TheCatalog, name: Name, once: Idempotency, settings: Settings = Settings()) -> Response:
     """201 if it is new, 200 if the given settings agree with its own, and 409 if they do not."""
-    created = catalog.create(name, settings)
-    return json_reply(reads.describe(catalog, name), 201 if created else 200)
+    reply: dict[str, Any] = {"created": catalog.create(name, settings, once), "shown": reads.describe(catalog, name)}
+    if once:
+        with catalog.database.writing() as tx:
+            reply = complete(tx, name, once, reply)
+    return json_reply(reply["shown"], 201 if reply["created"] else 200)
 
 
 @router.get("/{name}", response_model=replies.Collection)
@@ -70,9 +68,9 @@ def get_collection(catalog: TheCatalog, name: Name) -> Response:
 
 
 @router.delete("/{name}", status_code=204)
-def delete_collection(catalog: TheCatalog, name: Name) -> None:
+def delete_collection(catalog: TheCatalog, name: Name, once: Idempotency) -> None:
     """Delete the collection, and cancel its jobs."""
-    catalog.drop(name)
+    catalog.drop(name, once)
 
 
 @router.post("/{name}/series", response_model=replies.Upserted)
@@ -131,17 +129,18 @@ def get_series(
 
 @router.post("/{name}/delete", response_model=replies.Deleted)
 def delete_series(catalog: TheCatalog, name: Name, body: schemas.Deletion, once: Idempotency) -> Response:
-    return json_reply(writes.delete(catalog, name, body.ids, body.filter, dry_run=body.dry_run, once=once))
+    reply = first_reply(catalog, name, once)
+    return json_reply(reply or writes.delete(catalog, name, body.ids, body.filter, dry_run=body.dry_run, once=once))
 
 
 @router.post("/{name}/subsequences", response_model=replies.Matches, tags=["search"])
-def find_subsequences(catalog: TheCatalog, name: Name, body: schemas.Subsequences) -> Response:
+def find_subsequences(catalog: TheCatalog, traffic: TheTraffic, name: Name, body: schemas.Subsequences) -> Response:
     """The best matches of a query inside the stored series, exactly. None spans a null or a gap in time."""
     query = None if body.values is None else values_of_lists([body.values], lambda _: "The query")
-    return json_reply(subsequences.answer(catalog.current(name), body, query))
+    return json_reply(traffic.run(lambda: subsequences.answer(catalog.current(name), body, query)))
 
 
 @router.post("/{name}/distances", response_model=replies.Matrix, tags=["search"])
-def distances(catalog: TheCatalog, name: Name, body: analysis.Distances) -> Response:
+def distances(catalog: TheCatalog, traffic: TheTraffic, name: Name, body: analysis.Distances) -> Response:
     """Every pair of some stored series. The diagonal is the measure's own value, which for DCS is not 0."""
-    return json_reply(analysis.distances(catalog.current(name), body))
+    return json_reply(traffic.run(lambda: analysis.distances(catalog.current(name), body)))

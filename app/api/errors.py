@@ -12,8 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
+from app import logs
 from app.errors import Invalid, WavekinError, quoted
 
+CLIENT_GONE = 499
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 logger = logging.getLogger("wavekin.api")
@@ -48,7 +50,7 @@ def invalid(faults: Sequence[Any]) -> Invalid:
 
 def error_reply(error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
-        return Response(status_code=400)  # which nobody is left to read
+        return Response(status_code=CLIENT_GONE)  # which nobody is left to read
     if isinstance(error, ValidationError | RequestValidationError):
         error = invalid(error.errors())
     if isinstance(error, WavekinError):
@@ -59,4 +61,5 @@ def error_reply(error: Exception) -> Response:
     else:
         logger.error("A request failed", exc_info=error)
         status, code, message, headers = 500, "internal_error", "The server failed. Its log has the cause.", None
+    logs.note(code=code)
     return json_reply({"error": {"code": code, "message": message.encode(errors="replace").decode()}}, status, headers)

@@ -4,13 +4,19 @@ import hashlib
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import Connection
 from starlette.concurrency import run_in_threadpool
 
+from app import logs
 from app.api import replies
 from app.api.bodies import Idempotency, IdempotencyKey, Name, StrictRoute, TheCatalog, once_for, read_upload
 from app.api.errors import json_reply
+from app.api.guard import Caller
+from app.api.parties import TheCaller
+from app.api.retries import first_reply
 from app.catalog import analysis, reads, requests
 from app.catalog.settings import NAME_PATTERN
+from app.errors import NotFound, quoted
 from app.formats.options import Importing
 from app.formats.registry import format_of
 from app.formats.source import split_name
@@ -24,6 +30,7 @@ _FILE = {"required": True, "content": {"application/octet-stream": {"schema": {"
 
 
 def _accepted(job: dict[str, Any]) -> Response:
+    logs.note(job_id=job["id"])
     return json_reply(job, 202, {"Location": f"/v1/jobs/{job['id']}"})
 
 
@@ -57,21 +64,26 @@ def build_index(
     catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Indexing = requests.Indexing()
 ) -> Response:
     """Train and build the index now. Later automatic builds keep these options."""
-    return _accepted(requests.start_indexing(catalog, name, body, once))
+    return _accepted(first_reply(catalog, name, once) or requests.start_indexing(catalog, name, body, once))
 
 
 @router.post("/collections/{name}/tune", **_STARTS)
 def tune(catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Tuning = requests.Tuning()) -> Response:
     """Tune every measure, and choose the one for `auto`, now."""
-    return _accepted(requests.start_tuning(catalog, name, body, once))
+    return _accepted(first_reply(catalog, name, once) or requests.start_tuning(catalog, name, body, once))
 
 
 @router.post("/collections/{name}/evaluations", **_STARTS)
 def evaluate(
-    catalog: TheCatalog, name: Name, once: Idempotency, body: analysis.Evaluation = analysis.Evaluation()
+    catalog: TheCatalog,
+    caller: TheCaller,
+    name: Name,
+    once: Idempotency,
+    body: analysis.Evaluation = analysis.Evaluation(),
 ) -> Response:
     """Accuracy, figures for each class, the confusion matrix and the worst mistakes."""
-    return _accepted(requests.start_evaluation(catalog, name, body, once))
+    caller.check(body.test_collection or name)
+    return _accepted(first_reply(catalog, name, once) or requests.start_evaluation(catalog, name, body, once))
 
 
 @router.post("/collections/{name}/clusterings", **_STARTS)
@@ -79,32 +91,47 @@ def cluster(
     catalog: TheCatalog, name: Name, once: Idempotency, body: analysis.Clustering = analysis.Clustering()
 ) -> Response:
     """A UPGMA linkage, and each series' cluster."""
-    return _accepted(requests.start_clustering(catalog, name, body, once))
+    return _accepted(first_reply(catalog, name, once) or requests.start_clustering(catalog, name, body, once))
+
+
+def _may_see(caller: Caller, job: jobs.Job) -> bool:
+    """An evaluation's result quotes its test collection."""
+    return caller.may_use(job.collection) and caller.may_use(job.params.get("test_collection") or job.collection)
+
+
+def _job(tx: Connection, caller: Caller, job_id: str) -> jobs.Job:
+    if not _may_see(caller, job := jobs.get(tx, job_id)):
+        raise NotFound("job_not_found", f"There is no job {quoted(job_id)}.")
+    return job
 
 
 @router.get("/jobs", response_model=replies.Jobs)
 def list_jobs(
     catalog: TheCatalog,
+    caller: TheCaller,
     collection: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
     state: jobs.State | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """The newest jobs first."""
+    if collection:
+        caller.check(collection)
+    names = [collection] if collection or caller.collections is None else caller.collections
     with catalog.database.reading() as tx:
-        return json_reply(
-            {"jobs": [reads.job_shown(job) for job in jobs.recent(tx, limit, collection=collection, state=state)]}
-        )
+        found = [job for name in names for job in jobs.recent(tx, limit, collection=name, state=state)]
+    found.sort(key=lambda job: -job.created_at)
+    return json_reply({"jobs": [reads.job_shown(job) for job in found if _may_see(caller, job)][:limit]})
 
 
 @router.get("/jobs/{id}", response_model=replies.Job)
-def get_job(catalog: TheCatalog, id: str) -> Response:
+def get_job(catalog: TheCatalog, caller: TheCaller, id: str) -> Response:
     with catalog.database.reading() as tx:
-        return json_reply(reads.job_shown(jobs.get(tx, id)))
+        return json_reply(reads.job_shown(_job(tx, caller, id)))
 
 
 @router.post("/jobs/{id}/cancel", response_model=replies.Job)
-def cancel_job(catalog: TheCatalog, id: str) -> Response:
+def cancel_job(catalog: TheCatalog, caller: TheCaller, id: str) -> Response:
     """A job that has ended stays as it is."""
     with catalog.database.writing() as tx:
-        jobs.cancel(tx, id=jobs.get(tx, id).id)
+        jobs.cancel(tx, id=_job(tx, caller, id).id)
         return json_reply(reads.job_shown(jobs.get(tx, id)))

@@ -1,58 +1,107 @@
-"""Makes a process ready, and then keeps its views current between requests, so that requests seldom have to."""
+"""Makes a process ready, and then keeps its views current between requests, so that requests seldom have to.
 
+While memory is short it loads nothing, and idle collections leave. Only a request brings one back.
+"""
+
+import gc
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 
+import pyarrow as pa
+
+from app import capacity
 from app.catalog.catalog import Catalog
-from app.catalog.warmup import warm_up
-from app.errors import NotFound, Unavailable
+from app.errors import WavekinError
 
 _SECONDS = 0.5
+_IDLE_SECONDS = 2.0
+LOAD_ABOVE, _EVICT_BELOW = 0.25, 0.1  # shares of memory that are spare
 
 logger = logging.getLogger("wavekin.api")
 
 
 class Keeper:
-    def __init__(self, catalog: Catalog, on_ready: Callable[[], None]) -> None:
+    def __init__(self, catalog: Catalog, chores: Sequence[Callable[[], object]]) -> None:
         self.ready = threading.Event()
-        self._catalog, self._on_ready = catalog, on_ready
+        self.evictions = 0
+        self._catalog, self._chores = catalog, chores
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="keeper", daemon=True)
         self._warmed: dict[str, tuple[str, int]] = {}
-        self._thread.start()
+        self._left_out: set[str] = set()
+
+    def make_room(self) -> None:
+        while capacity.is_short(_EVICT_BELOW) and (name := self._catalog.evict_one(_IDLE_SECONDS)):
+            self._left_out.add(name)
+            self.evictions += 1
+            logger.info("Memory is short, so the idle collection %s has left it", name)
+            gc.collect()
+            for memory in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
+                memory.release_unused()
 
     def _refresh(self) -> None:
         revisions = self._catalog.revisions()
         self._catalog.forget_all(but=revisions)
+        held = self._catalog.held()
         for name, revision in revisions.items():
-            if self._warmed.get(name) != revision:
-                try:
-                    with suppress(NotFound):
-                        self._catalog.current(name).warm()
-                except Unavailable as error:  # one damaged collection must not keep the others out
-                    logger.warning("%s: %s", name, error.message)
-                except Exception:
-                    logger.exception("Loading %s failed", name)
+            if self._stopping.is_set():
+                return
+            if name in self._left_out:
+                if name not in held:
+                    continue
+                self._left_out.discard(name)
+            elif self._warmed.get(name) == revision:
+                continue
+            if name not in held and capacity.is_short(LOAD_ABOVE):
+                self._left_out.add(name)
+                continue
+            try:
+                self._catalog.warm(name)
+            except WavekinError as error:  # one damaged collection must not keep the others out
+                logger.warning("%s: %s", name, error.message)
+            except Exception:
+                logger.exception("Loading %s failed", name)
         self._warmed = revisions
+        self._left_out.intersection_update(revisions)
 
-    def _run(self) -> None:
-        logger.info("Loading the kernels. The first start compiles them, which takes under a minute.")
-        warm_up()
+    def _repeat(self, chore: Callable[[], object]) -> None:
         while not self._stopping.is_set():
             try:
-                self._refresh()
-                if not self.ready.is_set():
-                    self._on_ready()
-                    self.ready.set()
-            except Unavailable as error:
+                chore()
+            except WavekinError as error:
                 logger.warning("%s", error.message)
             except Exception:
-                logger.exception("Refreshing the collections failed")
+                logger.exception("Keeping the process current failed")
             self._stopping.wait(_SECONDS)
+
+    def start(self, prepare: Callable[[], None], watch: Callable[[], None], on_ready: Callable[[], None]) -> None:
+        """`watch` never waits for the database or for a load, so it shares a thread with making room for one."""
+
+        def keep() -> None:
+            for chore in self._chores:
+                chore()
+            self._refresh()
+            if not self.ready.is_set() and not self._stopping.is_set():
+                on_ready()
+                self.ready.set()
+
+        def prepare_and_keep() -> None:
+            prepare()
+            self._repeat(keep)
+
+        def tidy() -> None:
+            self.make_room()
+            watch()
+
+        self._threads = [
+            threading.Thread(target=prepare_and_keep, name="keeper", daemon=True),
+            threading.Thread(target=self._repeat, args=(tidy,), name="memory", daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
         if self.ready.is_set():
-            self._thread.join()
+            for thread in self._threads:
+                thread.join(5)

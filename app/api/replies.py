@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from app.catalog.settings import Settings
 from app.formats.times import Time
 from app.storage.jobs import State
+from app.storage.keys import Role
 
 
 class Fault(BaseModel):
@@ -147,6 +148,22 @@ class Matrix(BaseModel):
     matrix: list[list[float]]
     measure: str
     params: dict[str, Any]
+
+
+class Key(BaseModel):
+    id: str
+    name: str | None
+    role: Role
+    collections: list[str] | None = Field(description="Null for all.")
+    created_at: float
+
+
+class CreatedKey(Key):
+    key: str = Field(description="The secret. It is never shown again.")
+
+
+class Keys(BaseModel):
+    keys: list[Key]
 
 
 class Health(BaseModel):

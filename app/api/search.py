@@ -1,11 +1,10 @@
 """The search routes. They are plain ASGI, because FastAPI's own machinery takes longer than a search does."""
 
-import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import orjson
 from fastapi import APIRouter
@@ -15,15 +14,16 @@ from app.api import replies
 from app.api.bodies import SMALL_BYTES, Name, read_body
 from app.api.queries import Asked, parse
 from app.api.schemas import Query, QueryBatch
+from app.api.traffic import Traffic
 from app.catalog import search
 from app.catalog.catalog import Catalog
 from app.catalog.search import Search
 from app.catalog.settings import NAME_PATTERN
 from app.catalog.view import Snapshot
+from app.errors import WavekinError
+from app.storage.lookout import Lookout
 
 PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/(query|classify)(/batch)?")
-
-T = TypeVar("T")
 
 _QUICK_SECONDS = 5e-4
 _JSON = (b"content-type", b"application/json")
@@ -34,9 +34,8 @@ def _kind_of(name: str, options: Search) -> tuple[Any, ...]:
 
 
 class SearchRoutes:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._threads = ThreadPoolExecutor(16, thread_name_prefix="search")
+    def __init__(self, catalog: Catalog, lookout: Lookout, traffic: Traffic) -> None:
+        self._catalog, self._lookout, self._traffic = catalog, lookout, traffic
         self._took: dict[tuple[Any, ...], float] = {}  # a moving average of seconds, for each kind of plain query
         self._quick_routes: dict[str, re.Match[str]] = {}  # by path: those whose last query was answered at once
 
@@ -54,33 +53,44 @@ class SearchRoutes:
         self._took[kind] = 0.9 * self._took.get(kind, took) + 0.1 * took
         return reply
 
-    def _at_once(self, name: str, asked: Asked, classify: bool) -> bytes | None:
-        """A hand-off would double the time of a quick query, so one runs right here if nothing in it can block."""
-        quick = self._took.get(_kind_of(name, asked.search), 1) < _QUICK_SECONDS
-        if quick and self._catalog.database.embedded and search.is_plain(asked.search, classify):
-            snapshot = self._catalog.if_current(name)
-            if snapshot and snapshot.is_warm():
-                return self._timed(name, snapshot, asked, classify)
-        return None
+    def _at_once(self, name: str, asked: Asked, classify: bool, keys_revision: int | None) -> bytes | None:
+        """A hand-off would double the time of a quick query, so one runs right here if nothing in it can block.
 
-    def shortcut(self, path: str, body: bytes) -> bytes | None:
+        It runs while the database is asked whether the snapshot and the keys are current, and counts only if so.
+        """
+        quick = self._took.get(_kind_of(name, asked.search), 1) < _QUICK_SECONDS
+        snapshot = self._catalog.at_hand(name) if quick and search.is_plain(asked.search, classify) else None
+        if not (snapshot and snapshot.is_warm() and self._lookout.ask(name)):
+            return None
+        try:
+            reply = self._timed(name, snapshot, asked, classify)
+        except WavekinError:  # perhaps only because the snapshot is stale
+            reply = None
+        now, record = self._lookout.answer(), snapshot.record
+        return (
+            reply
+            if now and now[1] <= record.revision and now[2] == record.id and keys_revision in (now[0], None)
+            else None
+        )
+
+    def shortcut(self, path: str, body: bytes, keys_revision: int) -> bytes | None:
         """The reply to a single query, if it can be had at once. This is only tried while that keeps working."""
         if (route := self._quick_routes.pop(path, None)) is None:
             return None
-        if reply := self._at_once(route[1], parse(body, b"", False), route[2] == "classify"):
+        if reply := self._at_once(route[1], parse(body, b"", False), route[2] == "classify", keys_revision):
             self._quick_routes[path] = route
         return reply
 
-    def _in_thread(self, work: Callable[..., T], *args: Any) -> Awaitable[T]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
+    def _in_thread(self, work: Callable[..., bytes], *args: Any) -> Awaitable[bytes]:
+        return self._traffic.in_thread(self._traffic.run, partial(work, *args))
 
     async def _answer(self, route: re.Match[str], body: bytes, query_string: bytes) -> bytes:
         name, classify, batch = route[1], route[2] == "classify", bool(route[3])
         if batch or len(body) > SMALL_BYTES:
-            asked = await self._in_thread(parse, body, query_string, batch)
+            asked = await self._traffic.in_thread(parse, body, query_string, batch)
             return await self._in_thread(self._reply, name, None, asked, classify, batch)
         asked = parse(body, query_string, False)
-        if reply := self._at_once(name, asked, classify):
+        if reply := self._at_once(name, asked, classify, None):
             self._quick_routes[route.string] = route
             return reply
         if search.is_plain(asked.search, classify):
@@ -93,9 +103,6 @@ class SearchRoutes:
             {"type": "http.response.start", "status": 200, "headers": [_JSON, (b"content-length", b"%d" % len(reply))]}
         )
         await send({"type": "http.response.body", "body": reply})
-
-    def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
 
 
 def _describe(path: str, body: type[Search], reply: type[Any], summary: str) -> None:

@@ -140,3 +140,11 @@ class Blobs:
                 (self._folder / name).unlink(missing_ok=True)
             with self._database.writing() as tx:
                 garbage.forget(tx, key)
+
+    def ping(self) -> None:
+        """Raise unless the store answers. A listing, since a missing bucket looks like a missing key."""
+        with reaching_the_store():
+            if self._local:
+                self._folder.stat()
+            else:
+                obstore.list_with_delimiter(self._store, "ping")

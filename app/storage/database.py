@@ -113,7 +113,7 @@ class Database:
                 return self._probe(self._idle_probes.pop(), name)
             except (IndexError, self._engine.dialect.loaded_dbapi.Error):  # none is idle, or the server has restarted
                 try:
-                    return self._probe(self._open_probe(), name)
+                    return self._probe(self.bare_cursor(), name)
                 except (self._engine.dialect.loaded_dbapi.Error, sql.exc.TimeoutError) as error:
                     raise _unavailable(error) from error
 
@@ -126,7 +126,7 @@ class Database:
         self._idle_probes.append(cursor)
         return rows[0] if rows else None
 
-    def _open_probe(self) -> Any:
+    def bare_cursor(self) -> Any:
         pooled = self._engine.raw_connection()
         connection: Any = pooled.driver_connection
         pooled.detach()

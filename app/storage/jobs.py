@@ -3,12 +3,13 @@
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
+from app import logs
 from app.errors import NotFound, quoted
 from app.storage.tables import jobs
 
@@ -36,6 +37,7 @@ class Job:
     due_at: float
     created_at: float
     finished_at: float | None
+    request_id: str | None = field(default_factory=logs.request_id)
 
 
 class LeaseLost(Exception):

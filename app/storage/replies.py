@@ -31,14 +31,25 @@ def recall(tx: Connection, collection: str, once: Once | None) -> dict[str, Any]
     return row.reply if row else None
 
 
-def remember(tx: Connection, collection: str, once: Once | None, reply: dict[str, Any]) -> dict[str, Any]:
+def remember(
+    tx: Connection, collection: str, once: Once | None, reply: dict[str, Any], *, lasting: bool = False
+) -> dict[str, Any]:
+    """A `lasting` reply is not forgotten with its collection."""
     if once:
-        tx.execute(replies.insert(), vars(once) | {"collection": collection, "reply": reply, "created_at": time.time()})
+        row = {"collection": collection, "reply": reply, "created_at": time.time(), "lasting": lasting}
+        tx.execute(replies.insert(), vars(once) | row)
     return reply
 
 
+def complete(tx: Connection, collection: str, once: Once, reply: dict[str, Any]) -> dict[str, Any]:
+    """Remember a reply, of which some fields may have been remembered already. Those stay as they are."""
+    reply = reply | (recall(tx, collection, once) or {})
+    tx.execute(replies.delete().where(replies.c.collection == collection, replies.c.key == once.key))
+    return remember(tx, collection, once, reply)
+
+
 def forget(tx: Connection, collection: str) -> None:
-    tx.execute(replies.delete().where(replies.c.collection == collection))
+    tx.execute(replies.delete().where(replies.c.collection == collection, replies.c.lasting.is_not(True)))
 
 
 def forget_old(tx: Connection) -> None:

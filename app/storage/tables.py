@@ -56,6 +56,7 @@ jobs = Table(
     Column("due_at", Double, nullable=False),  # when a queued job may start, or a running one's lease ends
     Column("created_at", Double, nullable=False),
     Column("finished_at", Double),
+    Column("request_id", String(64)),  # of the request that caused it, for the log
     Index("jobs_by_state", "state", "due_at"),
     Index("jobs_by_collection", "collection", "kind", "created_at"),
 )
@@ -68,6 +69,20 @@ replies = Table(
     Column("request", String(64), nullable=False),  # a digest too
     Column("reply", JSON, nullable=False),
     Column("created_at", Double, nullable=False, index=True),
+    Column("lasting", Boolean),  # true if it outlasts its collection
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("digest", String(64), nullable=False),
+    Column("name", String(128)),
+    Column("role", String(16), nullable=False),
+    Column("collections", JSON(none_as_null=True)),  # names; null for all
+    Column("revision", BigInteger, nullable=False, index=True),  # of its last change, counted over all keys
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
 )
 
 garbage = Table(

@@ -191,7 +191,8 @@ def test_requests_compile_nothing_never_import_torch_and_may_come_at_once(tmp_pa
             service.post(f"{name}/evaluations"), service.post(f"{name}/clusterings", filter={"label": "A"})
             service.post(f"{name}/delete", filter={"label": "B"})
             service.call("DELETE", name)
-        assert log.read_text().removeprefix(before) == ""
+        logged = [json.loads(line) for line in log.read_text().removeprefix(before).splitlines()]
+        assert {(line["logger"], line["level"]) for line in logged} == {("wavekin.requests", "INFO")}
         assert "torch!" not in before
 
 

@@ -1,0 +1,96 @@
+"""How much memory this process may still take: the least of what the machine, its cgroups and the settings leave.
+
+Pages of mapped files count as free, since the system drops them when it must.
+"""
+
+import functools
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from app.config import Config
+from app.errors import TooLarge, Unavailable
+
+WORTH_ASKING = 32 << 20  # bytes; the reserve covers smaller needs
+_RESERVE = 0.05
+_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_V2 = "", "memory.max", "memory.current", ("active_file", "inactive_file")
+_V1 = "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
+
+_wanted = (0.0, 0)  # when memory was last lacking, and for how many bytes
+
+
+class Room(NamedTuple):
+    limit: int
+    spare: int
+
+    def after_reserve(self) -> "Room":
+        reserve = int(_RESERVE * self.limit)
+        return Room(self.limit - reserve, self.spare - reserve)
+
+
+def resident() -> int:
+    """This process's own bytes."""
+    held = psutil.Process().memory_info()
+    return int(held.rss - getattr(held, "shared", 0))
+
+
+def _cgroups() -> Iterator[Room]:
+    """A limit may be set on any ancestor. In a container, the process's own group is mounted at the root."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, limit_file, usage_file, cached = _V1 if controllers else _V2
+        own = Path(path.lstrip("/"))
+        for folder in (_CGROUPS / mount / group for group in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # there is no such group, or its limit is "max"
+                limit, usage = (int((folder / name).read_text()) for name in (limit_file, usage_file))
+                stat = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
+                yield Room(limit, limit - usage + sum(int(stat[name]) for name in cached))
+
+
+@functools.cache
+def _configured() -> int | None:
+    return Config().memory_limit
+
+
+def rooms() -> list[Room]:
+    machine = psutil.virtual_memory()
+    found = [Room(machine.total, machine.available), *(room for room in _cgroups() if room.limit < machine.total)]
+    if limit := _configured():
+        found.append(Room(limit, limit - resident()))
+    return [room.after_reserve() for room in found]
+
+
+def limit() -> int:
+    return min(room.limit for room in rooms())
+
+
+def is_short(share: float) -> bool:
+    """Whether less than this share is spare, or less than something has just asked for."""
+    when, size = _wanted
+    wanted = size if time.monotonic() < when + 5 else 0
+    return any(room.spare < max(share * room.limit, wanted) for room in rooms())
+
+
+def require(size: int, patience: float = 0) -> None:
+    """Refuse work for which there is no room. Waiting gives idle collections time to leave."""
+    global _wanted
+    if size > (most := limit()):
+        raise TooLarge(
+            "not_enough_memory",
+            f"This needs {size >> 20} MiB of memory, and the server has {most >> 20} MiB in all. "
+            "Use fewer or shorter series, or give the server more.",
+        )
+    until = time.monotonic() + patience
+    while size > (spare := min(room.spare for room in rooms())):
+        _wanted = time.monotonic(), size
+        if time.monotonic() >= until:
+            message = f"This needs {size >> 20} MiB of memory, and {max(spare, 0) >> 20} MiB are free. Try again."
+            raise Unavailable("memory_short", message)
+        time.sleep(0.1)
