@@ -1,4 +1,5 @@
 import os
+import shutil
 import uuid
 from contextlib import closing
 
@@ -7,24 +8,52 @@ import pytest
 
 from app.catalog.catalog import Catalog
 from app.config import Config
-from tests import postgres
+from tests import postgres, s3
+from tests.programs import needed
 from tests.service import running
 
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("WAVEKIN_")]:
+    for name in [name for name in os.environ if name.startswith(("WAVEKIN_", "AWS_"))]:
         monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    if not (binaries := postgres.binaries()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "the Postgres half of the tests needs `apt install postgresql`"
-        )
-    with postgres.server(binaries) as url_of:
+    with postgres.server(needed(postgres.binaries(), "`apt install postgresql`")) as url_of:
         yield url_of
+
+
+@pytest.fixture
+def database_url(postgres_url):
+    """An empty database on Postgres."""
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres_url("postgres"), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return postgres_url(name)
+
+
+@pytest.fixture(scope="session")
+def _s3_server():
+    needed(shutil.which("weed"), "`weed` on PATH, from conda-forge's seaweedfs")
+    with s3.server() as server:
+        yield server
+
+
+@pytest.fixture
+def s3_server(_s3_server, monkeypatch):
+    """Running, with its AWS_* variables set for this process and its children. A test may leave it stopped."""
+    _s3_server.start()
+    for name, value in _s3_server.variables.items():
+        monkeypatch.setenv(name, value)
+    return _s3_server
+
+
+@pytest.fixture
+def remote_config(tmp_path, database_url, s3_server):
+    """An empty store on Postgres and S3."""
+    return Config(data_dir=tmp_path / "cache", database_url=database_url, blob_url=s3_server.new_url())
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -32,10 +61,7 @@ def config(request, tmp_path):
     """An empty store, on each database in turn."""
     if request.param == "sqlite":
         return Config(data_dir=tmp_path / "data")
-    url_of, name = request.getfixturevalue("postgres_url"), f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(url_of("postgres"), autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return Config(data_dir=tmp_path / "data", database_url=url_of(name))
+    return Config(data_dir=tmp_path / "data", database_url=request.getfixturevalue("database_url"))
 
 
 @pytest.fixture
