@@ -8,6 +8,7 @@ LONG_VALUES = 400_000_000  # in a table with a point a row, which is held in mem
 LENGTH = 1_000_000
 RECORDING = 100_000_000  # points in a series of a collection with `lengths: any`
 SHOWN_POINTS = 1 << 24  # values of one series in a reply
+STRETCH, STRETCHED_POINTS = 1000, 1 << 24  # by resampling, in one request; beyond so many points
 CHANNELS = 256
 TEXT = 1024  # characters of an id or a label
 METADATA_BYTES = 64 << 10

@@ -33,6 +33,17 @@ def _first_fault(
     return 0, _SOUND
 
 
+def _check_stretch(settings: Settings, values: Values) -> None:
+    """Or a few bytes could ask for any amount of memory."""
+    sent, made = int(values.offsets[-1] - values.offsets[0]), values.size * values.channels * (settings.length or 1)
+    if made > max(limits.STRETCHED_POINTS, limits.STRETCH * sent):
+        raise Invalid(
+            "stretched_too_far",
+            f"Resampling to the length {settings.length} would turn these {sent} points into {made}, over "
+            f"{limits.STRETCH} times as many. Create the collection with a length that is nearer to theirs.",
+        )
+
+
 def check_values(settings: Settings, values: Values, *, appended: bool = False) -> Settings:
     """The settings, with a length and channels from these series if they had none yet."""
     name, recordings = values.name, settings.lengths == "any"
@@ -53,6 +64,8 @@ def check_values(settings: Settings, values: Values, *, appended: bool = False) 
     gaps = _ANY_GAPS if appended else _SOME_GAPS if recordings or settings.missing == "interpolate" else _NO_GAPS
     index, fault = _first_fault(values.points, values.offsets, values.channels, length, gaps, (most, limits.MAGNITUDE))
     if fault == _SOUND:
+        if settings.lengths == "resample":
+            _check_stretch(settings, values)
         return settings
     size = (values.offsets[index + 1] - values.offsets[index]) // values.channels
     code, cause = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from app import capacity
 from app.kernels.jit import Array
 
 
@@ -15,6 +16,8 @@ def rounded_up(count: int, multiple: int) -> int:
 def _unfilled(shape: tuple[int, ...], dtype: Any) -> Array:
     """Its pages take no memory until they are written."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size > capacity.WORTH_ASKING:
+        capacity.require(size, patience=3)
     raw = np.empty(size + 64, np.uint8)  # unlike np.zeros, this asks the system for huge pages
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)  # type: ignore[no-any-return]

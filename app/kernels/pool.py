@@ -24,6 +24,11 @@ def checking(check: Callable[[], None]) -> Iterator[None]:
         _check.reset(token)
 
 
+def check() -> None:
+    """For code that waits, and has no slices of its own."""
+    _check.get()()
+
+
 def threads() -> int:
     return _allowance.get()
 
@@ -44,6 +49,7 @@ def spread(work: Callable[[slice], object], count: int, step: int) -> None:
     """
     parts = [slice(start, min(start + step, count)) for start in reversed(range(0, count, step))]
     if len(parts) == 1:
+        _check.get()()
         work(parts[0])
         return
     lock, check = threading.Lock(), _check.get()
@@ -54,7 +60,7 @@ def spread(work: Callable[[slice], object], count: int, step: int) -> None:
 
     def drain() -> None:
         try:
-            with limited_to(1):
+            with limited_to(1), checking(check):
                 while part := take():
                     check()
                     work(part)

@@ -38,6 +38,10 @@ class Measure(BaseModel):
     def cells(self, shape: Shape) -> float:
         """What one pair costs before pruning, in cells of an elastic table."""
 
+    def cells_to_place(self, shape: Shape) -> float:
+        """What one series costs before it can be compared at all."""
+        return 0.0
+
     @abstractmethod
     def search(self, corpus: Corpus, queries: Queries, best: Best) -> None: ...
 

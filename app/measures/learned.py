@@ -10,7 +10,7 @@ from app import limits
 from app.kernels.best import Best
 from app.kernels.jit import Array
 from app.kernels.rows import Shape, rows_in
-from app.measures import space, space_fit
+from app.measures import minirocket, space, space_fit
 from app.measures.base import Measure, Tuning
 from app.measures.caches import Derive
 from app.measures.corpus import Corpus, Queries
@@ -42,6 +42,9 @@ class Learned(Measure):
     def cells(self, shape: Shape) -> float:
         return 64.0
 
+    def cells_to_place(self, shape: Shape) -> float:
+        return 0.7 * minirocket.FEATURES * shape.width  # half a cell a feature, with those of the differences
+
     def _placer(self, shape: Shape) -> Derive:
         fitted = self._space
         return lambda places: (space.place(shape, fitted, places),)
@@ -60,7 +63,7 @@ class Learned(Measure):
             asked = space.place(corpus.shape, fitted, part.places)
             space.scan(corpus.rows, points, asked, part.allowed, start, stop, into)
 
-        placing = len(fitted.means) * corpus.shape.width / 2
+        placing = self.cells_to_place(corpus.shape)
         scan_on_all_cores(scan, corpus.rows, queries, best, self.cells(corpus.shape) + placing / len(corpus))
 
     def refitted(self, corpus: Corpus, rows: Array, classes: Array) -> Self:

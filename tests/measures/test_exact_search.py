@@ -64,6 +64,8 @@ def test_pruning_loses_nothing(name, seed, monkeypatch):
     with pool.limited_to(1):
         everything = measure.nearest(corpus, queries, count)
 
+    if seed % 2:
+        monkeypatch.setattr(sharing, "_SLICE_OF_ROWS", 1)  # the fewest rows in each
     for k in (1, 7):
         assert (measure.nearest(corpus, queries, k).rows == everything.rows[:, :k]).all()
     seeded = queries.part(slice(1))._replace(seeds=rng.permutation(count)[None, :4].copy())
