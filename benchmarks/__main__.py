@@ -15,6 +15,7 @@ SUITES = [
     "knn",
     "recall",
     "serving",
+    "upserts",
     "growth",
     "live",
     "tightness",

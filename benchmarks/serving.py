@@ -52,15 +52,18 @@ class HttpClient:
     def on_message_complete(self):
         self._done = True
 
-    def ask(self, request):
+    def exchange(self, request):
         self._body, self._done = b"", False
         self._socket.sendall(request)
         while not self._done:
             self._parser.feed_data(self._socket.recv(65536))
-        return [neighbor["id"] for neighbor in orjson.loads(self._body)["neighbors"]]
+        return self._body
+
+    def ask(self, request):
+        return [neighbor["id"] for neighbor in orjson.loads(self.exchange(request))["neighbors"]]
 
 
-def _vector(values):
+def vector(values):
     return struct.pack(">hh", len(values), 0) + values.astype(">f4").tobytes()
 
 
@@ -69,7 +72,7 @@ class PgClient:
         self._connection = psycopg.pq.PGconn.connect(url.encode())
         self._connection.exec_(b"SET hnsw.ef_search = %d" % breadth)
         self._connection.prepare(b"q", b"SELECT id, v <-> $1 FROM c ORDER BY v <-> $1 LIMIT 10")
-        self.requests = [[_vector(query)] for query in queries]
+        self.requests = [[vector(query)] for query in queries]
 
     def ask(self, request):
         result = self._connection.exec_prepared(b"q", request, [1])
@@ -124,7 +127,7 @@ def _pgvector(series):
             with connection.cursor().copy("COPY c FROM STDIN (FORMAT binary)") as copy:
                 copy.set_types(["int4", "bytea"])
                 for row, values in enumerate(series):
-                    copy.write_row((row, _vector(values)))
+                    copy.write_row((row, vector(values)))
             connection.execute("CREATE INDEX ON c USING hnsw (v vector_l2_ops) WITH (m = 16, ef_construction = 100)")
             connection.execute("VACUUM ANALYZE")
         yield url

@@ -1,5 +1,6 @@
 """The compaction job. It folds the newest commits into one or, when most rows are dead, rewrites the whole log."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.catalog import parts, planner, writes
-from app.catalog.view import Snapshot, parts_of
+from app.catalog.view import Snapshot, runs_of
 from app.storage import jobs, log
 from app.storage.blobs import Blobs
 from workers.task import Task
 
 _PART_POINTS = 1 << 23
+_LAG_SECONDS = 1.5  # by which a view of a busy collection may be behind
 
 
 def _suffix(commits: list[log.Commit]) -> list[log.Commit]:
@@ -50,7 +52,7 @@ def _appends_to_older_rows(snapshot: Snapshot, folded: list[pa.Table], first_row
 def _changes_to_older_rows(
     blobs: Blobs, snapshot: Snapshot, commits: list[log.Commit], first_row: int
 ) -> Iterator[pa.Table]:
-    folded = [part for commit in commits for part in parts_of(blobs, commit)]
+    folded = [part for run, _ in runs_of(blobs, commits) for part in run]
     yield from _appends_to_older_rows(snapshot, folded, first_row)
     ids = [chunk for part in folded for chunk in part["id"].chunks]
     touched, columns = pc.unique(pa.chunked_array(ids, pa.large_string())), snapshot.columns
@@ -80,6 +82,7 @@ def run(task: Task) -> None:
     with catalog.database.reading() as tx:
         snapshot = catalog.as_read_by(tx, task.job.collection)
         every = log.commits_after(tx, snapshot.record.id, 0)
+    read_at = time.monotonic()
     every = [commit for commit in every if commit.version <= snapshot.record.version]
     commits = every if planner.mostly_dead(snapshot.record.tally, writes.census(snapshot.columns)) else _suffix(every)
     kept = every[: len(every) - len(commits)]
@@ -92,6 +95,9 @@ def run(task: Task) -> None:
         for part in some:
             task.check()
             blobs.append(catalog.store(part, task.job.id))
+    if catalog.database.revision_of(snapshot.record.name) != (snapshot.record.id, snapshot.record.revision):
+        # A view that has not yet passed the folded commits would have to load the whole collection again.
+        time.sleep(max(0, read_at + _LAG_SECONDS - time.monotonic()))
     with catalog.changing(snapshot) as change:
         jobs.succeed(change.tx, task.job, {"commits": len(commits), "bytes": sum(blob["size"] for blob in blobs)})
         record = log.fold(change.tx, change.snapshot.record, commits[0].base, snapshot.record, blobs)

@@ -60,6 +60,8 @@ class Task:
             record = change.snapshot.record
             for kind, artifact in artifacts.items():
                 record = log.publish(change.tx, record, kind, artifact)
+            if not artifacts:  # a streak of upserts counts on a new revision to tell it that a job has ended
+                record = log.save(change.tx, record)
             if settled and record.version == seen.record.version:
                 return
             planner.plan(

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from app import capacity, logs
-from app.api import collections, exports, health, jobs, keys, replies, search
+from app.api import collections, exports, health, jobs, keys, replies, search, upserts
 from app.api.board import Seat
 from app.api.errors import error_reply
 from app.api.guard import Guard
@@ -67,6 +67,7 @@ class Application:
         self._lookout, self._traffic = lookout_on(catalog.database), Traffic(config.request_seconds)
         self._guard = Guard(catalog.database, config.api_key, self._lookout, self._traffic.in_thread)
         self._searches = search.SearchRoutes(catalog, self._lookout, self._traffic)
+        self._upserts = upserts.Upserts(catalog)
         self._metrics = Metrics(self._api, seat)
         self._metrics.board.post(stopping=False)
         self.keeper = Keeper(catalog, [self._lookout.connect, self._guard.refresh])
@@ -102,6 +103,8 @@ class Application:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] == "POST" and (route := search.PATH.fullmatch(scope["path"])):
             return await self._searches(route, scope, receive, send)
+        if name := upserts.collection_of(scope):
+            return await self._upserts(name, scope, receive, send)
         return await self._api(scope, receive, send)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

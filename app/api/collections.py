@@ -1,13 +1,12 @@
 """Routes for collections and their series."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from app import limits
-from app.api import replies, schemas
+from app.api import replies, schemas, upserts
 from app.api.bodies import FilterText, Idempotency, Name, StrictRoute, TheCatalog, filter_of
 from app.api.errors import json_reply
 from app.api.parties import TheCaller, TheListing, TheTraffic
@@ -25,25 +24,6 @@ class _Text(PathConvertor):
 
 register_url_convertor("text", _Text())
 router = APIRouter(prefix="/v1/collections", route_class=StrictRoute, tags=["collections"])
-
-
-def _item(index: int) -> str:
-    return f"series[{index}]"
-
-
-def _columns(series: Sequence[schemas.NewSeries | schemas.Relabelling]) -> tuple[Any, Any, Any]:
-    documents = [writes.document_of(one.metadata, _item(index)) for index, one in enumerate(series)]
-    return (
-        parts.strings([one.id for one in series]),
-        parts.strings([one.label for one in series]),
-        parts.strings(documents),
-    )
-
-
-def _clock(series: schemas.NewSeries, where: str) -> times.Clock:
-    if series.start is not None and series.interval is not None:
-        return times.Pace(series.start, series.interval)
-    return None if series.timestamps is None else times.stamps_of_list(series.timestamps, where)
 
 
 @router.get("", response_model=replies.Collections)
@@ -76,9 +56,7 @@ def delete_collection(catalog: TheCatalog, name: Name, once: Idempotency) -> Non
 @router.post("/{name}/series", response_model=replies.Upserted)
 def upsert_series(catalog: TheCatalog, name: Name, body: schemas.Upsert, once: Idempotency) -> Response:
     """Store series, all or none. One whose id is taken replaces that series whole."""
-    values = values_of_lists([one.values for one in body.series], _item)
-    clocks = [_clock(one, _item(index)) for index, one in enumerate(body.series)]
-    return json_reply(writes.upsert(catalog, name, Batch(values, *_columns(body.series), times.times_of(clocks)), once))
+    return json_reply(writes.upsert(catalog, name, upserts.listed(body.series).batch(), once))
 
 
 @router.post("/{name}/append", response_model=replies.Appended)
@@ -94,12 +72,15 @@ def append(catalog: TheCatalog, name: Name, body: schemas.Append, once: Idempote
 @router.patch("/{name}/series", response_model=replies.Updated)
 def relabel_series(catalog: TheCatalog, name: Name, body: schemas.Patch, once: Idempotency) -> Response:
     """Change labels and metadata, leaving the values alone."""
-    ids, labels, documents = _columns(body.series)
+    ids, labels = parts.strings([one.id for one in body.series]), parts.strings([one.label for one in body.series])
+    documents = parts.strings(upserts.documents_of(body.series))
     sets_label, sets_metadata = (
         [field in one.model_fields_set for one in body.series] for field in ("label", "metadata")
     )
     return json_reply(
-        writes.relabel(catalog, name, parts.patch(ids, labels, sets_label, documents, sets_metadata), _item, once)
+        writes.relabel(
+            catalog, name, parts.patch(ids, labels, sets_label, documents, sets_metadata), upserts.item, once
+        )
     )
 
 

@@ -1,17 +1,21 @@
 """A process's live view of one collection. It stays current by replaying the commits that it has not seen."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from app.catalog import filters
+from app.catalog import filters, listed
 from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX, Derived
 from app.catalog.fields import Fields
+from app.catalog.parts import UPSERT, operation_of
 from app.catalog.settings import Settings
 from app.catalog.table import Columns, Table
 from app.errors import Conflict
@@ -21,7 +25,7 @@ from app.kernels.rows import Rows
 from app.measures.caches import Caches
 from app.measures.corpus import Corpus
 from app.measures.learned import Learned
-from app.storage import arrow, log
+from app.storage import arrow, log, waiting
 from app.storage.blobs import Blobs
 from app.storage.log import Artifact, Commit, Record
 
@@ -96,16 +100,40 @@ class Snapshot:
         return self.fields.groups(self.columns, self.settings.group_by, rows)
 
 
-def parts_of(blobs: Blobs, commit: Commit) -> list[pa.Table]:
-    return [arrow.read(commit.payload)] if commit.payload else [arrow.read(blobs.read(blob)) for blob in commit.blobs]
+def _inline_parts(files: list[bytes]) -> Iterator[pa.Table]:
+    """Upserts that follow each other come as one part, since replay takes as long for one series as for a hundred."""
+    for are_listed, some in groupby(files, listed.is_listed):
+        if are_listed:
+            yield listed.part_of(list(some))
+            continue
+        for (operation, _), alike in groupby(map(arrow.read, some), lambda part: (operation_of(part), part.schema)):
+            tables = list(alike)
+            yield from [pa.concat_tables(tables).combine_chunks()] if operation == UPSERT else tables
+
+
+def runs_of(blobs: Blobs, commits: list[Commit]) -> list[tuple[list[pa.Table], int]]:
+    """The parts of each commit in blobs, or of each run of inline ones, and the serial number that follows them."""
+    runs = []
+    for inline, some in groupby(commits, lambda commit: commit.payload is not None):
+        run = list(some)
+        if inline:
+            runs.append((list(_inline_parts([commit.inline() for commit in run])), run[-1].written))
+        else:
+            runs += [([arrow.read(blobs.read(blob)) for blob in commit.blobs], commit.written) for commit in run]
+    return runs
 
 
 @dataclass
 class View:
     blobs: Blobs
     snapshot: Snapshot | None = None
-    writer: threading.Lock = field(default_factory=threading.Lock)  # so that one thread at a time waits on the row
+    _writer: threading.Lock = field(default_factory=threading.Lock)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def writer(self) -> AbstractContextManager[None]:
+        """So that one thread at a time waits on the collection's row."""
+        return waiting.turn(self._writer)
 
     def catch_up(self, tx: Connection, record: Record) -> Snapshot:
         """Reach the revision of `record`, which `tx` has read, unless the view is already past it."""
@@ -136,12 +164,12 @@ class View:
     ) -> Snapshot:
         settings = old.settings if old and old.record.settings == record.settings else Settings(**record.settings)
         table, serial = (old.columns.table, old.record.tally.written) if old else (Table(), 0)
-        read = [(commit, parts_of(self.blobs, commit)) for commit in commits]
+        read = runs_of(self.blobs, commits)
         try:
-            for commit, parts in read:
+            for parts, written in read:
                 for part in parts:
                     serial = table.apply(part, settings.channels or 1, serial)
-                serial = commit.written
+                serial = written
         except BaseException:
             self.snapshot = None  # its table is half way through a commit
             raise

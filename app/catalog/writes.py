@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from app.storage import arrow, log, replies
 from app.storage.blobs import Blob
 from app.storage.replies import Once
 
-_INLINE_BYTES = 1 << 20
+INLINE_BYTES = 1 << 20
 
 Reply = dict[str, Any]
 
@@ -76,10 +77,10 @@ def label_counts(labels: pa.Array | None, count: int) -> Counter[str | None]:
 
 def census(columns: Columns, effect: Effect | None = None) -> planner.Census:
     """The collection's, after the effect."""
-    counts, new = columns.label_counts, Counter[str | None]()
-    if effect:
-        counts, new = counts - np.bincount(columns.labels[effect.ended], minlength=len(counts)), effect.labels
-    classes = {columns.label_names[code] for code in np.flatnonzero(counts)[:3]} | set(new)
+    counts, new = columns.label_counts, effect.labels if effect else Counter[str | None]()
+    if effect and len(effect.ended):
+        counts = counts - np.bincount(columns.labels[effect.ended], minlength=len(counts))
+    classes = {*(columns.label_names[code] for code in counts.nonzero()[0][:3].tolist()), *islice(new, 3)}
     series = int(counts.sum()) + new.total()
 
     def weight() -> int:
@@ -89,26 +90,28 @@ def census(columns: Columns, effect: Effect | None = None) -> planner.Census:
     return planner.Census(series, series - int(counts[0]) - new[None], len(classes - {None}), weight)
 
 
-def commit(change: Change, staged: Staged, effect: Effect, settings: Settings | None = None) -> None:
-    snapshot, tally = change.snapshot, change.snapshot.record.tally
+def tally_after(tally: log.Tally, columns: Columns, effect: Effect) -> log.Tally:
     written, ended = (0, 0) if effect.in_place else (effect.labels.total(), len(effect.ended))
-    labelled = max(
-        int(np.count_nonzero(snapshot.columns.labels[effect.ended])), effect.labels.total() - effect.labels[None]
-    )
-    tally = replace(
-        tally,
+    labelled = max(int(np.count_nonzero(columns.labels[effect.ended])), effect.labels.total() - effect.labels[None])
+    return log.Tally(
         written=tally.written + written,
         changed=tally.changed + max(written, ended),
         relabelled=tally.relabelled + labelled,
-        dead=tally.dead + (snapshot.columns.weight(effect.ended) if ended else 0),
+        commits=tally.commits + 1,
+        dead=tally.dead + (columns.weight(effect.ended) if ended else 0),
     )
+
+
+def commit(change: Change, staged: Staged, effect: Effect, settings: Settings | None = None) -> None:
+    snapshot = change.snapshot
+    tally = tally_after(snapshot.record.tally, snapshot.columns, effect)
     record = replace(snapshot.record, tally=tally, settings=(settings or snapshot.settings).model_dump())
     change.made = log.append(change.tx, record, staged.payload, staged.blobs)
     planner.plan(change.tx, change.made[0], census(snapshot.columns, effect), snapshot.artifacts)
 
 
 def stage(catalog: Catalog, part: pa.Table) -> Staged:
-    return Staged(arrow.to_bytes(part), []) if part.nbytes <= _INLINE_BYTES else Staged(None, [catalog.store(part)])
+    return Staged(arrow.to_bytes(part), []) if part.nbytes <= INLINE_BYTES else Staged(None, [catalog.store(part)])
 
 
 def write_once(catalog: Catalog, seen: Snapshot, once: Once | None, write: Callable[[Change], Reply]) -> Reply:
@@ -117,29 +120,41 @@ def write_once(catalog: Catalog, seen: Snapshot, once: Once | None, write: Calla
         return replies.recall(change.tx, name, once) or replies.remember(change.tx, name, once, write(change))
 
 
-def upsert(catalog: Catalog, name: str, batch: Batch, once: Once | None = None) -> Reply:
-    """Where the batch has a null id, the series gets a new one."""
-    seen = catalog.current(name)
-    given = [None] * batch.values.size if batch.ids is None else batch.ids.to_pylist()
-    ids = [given_id or uuid.uuid4().hex for given_id in given]
-    batch = replace(batch, ids=parts.strings(ids))
+def upserting(catalog: Catalog, seen: Snapshot, batch: Batch) -> Callable[[Change], Array]:
+    """Check and stage a batch that has its ids. The function commits it, and tells which series replaced another."""
     settings = check_batch(seen.settings, batch)
     check_distinct(batch.ids, batch.values.name)
-    staged, labels = stage(catalog, parts.upsert(batch)), label_counts(batch.labels, len(ids))
+    staged, labels = stage(catalog, parts.upsert(batch)), label_counts(batch.labels, batch.values.size)
 
-    def write(change: Change) -> Reply:
+    def write(change: Change) -> Array:
         now = change.snapshot
         rows = now.columns.find(batch.ids)
-        effect = Effect(rows[rows >= 0], labels)
         commit(
             change,
             staged,
-            effect,
+            Effect(rows[rows >= 0], labels),
             settings if now.settings == seen.settings else check_values(now.settings, batch.values),
         )
-        return {"created": len(ids) - len(effect.ended), "replaced": len(effect.ended), "ids": ids}
+        return rows >= 0
 
-    return write_once(catalog, seen, once, write)
+    return write
+
+
+def or_new(given_id: str | None) -> str:
+    return given_id or uuid.uuid4().hex
+
+
+def upserted(ids: list[str], replaced: Array) -> Reply:
+    count = int(np.count_nonzero(replaced))
+    return {"created": len(ids) - count, "replaced": count, "ids": ids}
+
+
+def upsert(catalog: Catalog, name: str, batch: Batch, once: Once | None = None) -> Reply:
+    """Where the batch has a null id, the series gets a new one."""
+    seen = catalog.current(name)
+    ids = list(map(or_new, [None] * batch.values.size if batch.ids is None else batch.ids.to_pylist()))
+    write = upserting(catalog, seen, replace(batch, ids=parts.strings(ids)))
+    return write_once(catalog, seen, once, lambda change: upserted(ids, write(change)))
 
 
 def rows_named(snapshot: Snapshot, ids: pa.Array) -> Array:

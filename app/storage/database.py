@@ -1,34 +1,50 @@
-"""Connections and transactions. Everything that differs between SQLite and Postgres is here."""
+"""Connections and transactions, on SQLite or on Postgres."""
 
 import logging
+import sqlite3
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
-import filelock
+import psycopg
 import sqlalchemy as sql
 from sqlalchemy import Connection
-from sqlalchemy.exc import InterfaceError, OperationalError
 
 from app.config import Config
 from app.errors import Invalid, Unavailable
+from app.storage import waiting
+from app.storage.drivers import Append, Postgres, Sqlite
 from app.storage.tables import collections
+from app.storage.waiting import Breaker, Outage
 
-_WAIT = 30  # seconds, for a lock or a connection
-_PROBES = 8  # connections to Postgres, beside the pool's
+_BARE = 8  # connections to Postgres, beside the pool's
+
+T = TypeVar("T")
 
 logger = logging.getLogger("wavekin.storage")
+
+
+def _is_a_fault(error: sql.exc.SQLAlchemyError) -> bool:
+    """Of the database, and not of a statement. SQLite reports a damaged file by the base class."""
+    faults = sql.exc.OperationalError, sql.exc.InterfaceError, sql.exc.InternalError, sql.exc.TimeoutError
+    return isinstance(error, faults) or type(error) is sql.exc.DatabaseError
 
 
 def _unavailable(error: Exception) -> Unavailable:
     """The cause can name hosts and users, so only the log has it."""
     cause = getattr(error, "orig", error)
     logger.warning("The database failed: %s", cause)
+    if isinstance(cause, psycopg.errors.DiskFull) or getattr(cause, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+        return Unavailable(
+            "disk_full", "The database's disk is full, and nothing was stored. Make room, and try again."
+        )
+    if isinstance(cause, psycopg.errors.LockNotAvailable):
+        return waiting.busy()
     message = f"The database did not answer ({type(cause).__name__}). The server's log has the cause. Try again."
-    return Unavailable("database_unavailable", message)
+    return Outage("database_unavailable", message)
 
 
 def _url_of(config: Config) -> sql.URL:
@@ -54,93 +70,94 @@ class Database:
         config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         url = _url_of(config)
         self.embedded = url.get_backend_name() == "sqlite"
-        self._idle_probes: deque[Any] = deque()
-        self._probing = nullcontext() if self.embedded else threading.Semaphore(_PROBES)
-        if self.embedded:
-            options = {"timeout": _WAIT, "isolation_level": None, "check_same_thread": False}
-            self._engine = sql.create_engine(url, connect_args=options, max_overflow=-1)
-            sql.event.listen(
-                self._engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=FULL")
-            )
-            self._writer = threading.Lock()
-            self._writer_file = filelock.FileLock(f"{url.database}.lock", timeout=_WAIT, poll_interval=0.002)
-        else:
-            options = {"connect_timeout": 10}
-            self._engine = sql.create_engine(
-                url, connect_args=options, pool_size=8, max_overflow=16, pool_pre_ping=True
-            )
+        self._breaker = Breaker("database_unavailable", "The database")
+        self._driver = Sqlite(url) if self.embedded else Postgres(url, self._breaker)
+        self._engine = self._driver.engine
+        self._idle: deque[Any] = deque()  # cursors of bare driver connections, for the statements of every request
+        self._bare_turns = threading.Semaphore(_BARE)
         probe = sql.select(collections.c.id, collections.c.revision).where(collections.c.name == sql.bindparam("name"))
         self._probe_sql = str(probe.compile(self._engine))
 
     @contextmanager
-    def _transaction(
-        self, sqlite_begin: str, isolation: str, guard: AbstractContextManager[Any]
-    ) -> Iterator[Connection]:
+    def _transaction(self, *, writing: bool, patient: bool) -> Iterator[Connection]:
+        self._breaker.check()
         try:
-            with guard, self._engine.connect() as connection:
-                if self.embedded:
-                    connection.exec_driver_sql(sqlite_begin)
-                else:
-                    connection.execution_options(isolation_level=isolation)
+            with self._driver.sole_writer(patient) if writing else nullcontext(), self._engine.connect() as connection:
+                self._driver.begin(connection, writing=writing, patient=patient)
                 yield connection
                 connection.commit()
-        except (OperationalError, InterfaceError, sql.exc.TimeoutError, filelock.Timeout) as error:
-            raise _unavailable(error) from error
+        except sql.exc.SQLAlchemyError as error:
+            if _is_a_fault(error):
+                raise _unavailable(error) from error
+            raise
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        """A transaction that sees one moment."""
-        return self._transaction("BEGIN", "REPEATABLE READ", nullcontext())
+    def reading(self, *, patient: bool = False) -> AbstractContextManager[Connection]:
+        """A transaction that sees one moment. Only a `patient` one waits long for a lock or a statement."""
+        return self._transaction(writing=False, patient=patient)
 
-    def writing(self) -> AbstractContextManager[Connection]:
-        return self._transaction("BEGIN IMMEDIATE", "READ COMMITTED", self._sole_writer())
-
-    @contextmanager
-    def _sole_writer(self) -> Iterator[None]:
-        """SQLite before 3.51.3 can corrupt a WAL when one connection commits while another checkpoints.
-
-        A checkpoint runs inside a commit, after SQLite has let go of its own lock, so this one is held around both.
-        """
-        with ExitStack() as locks:
-            if self.embedded:
-                locks.enter_context(self._writer)
-                locks.enter_context(self._writer_file)
-            yield
+    def writing(self, *, patient: bool = False) -> AbstractContextManager[Connection]:
+        return self._transaction(writing=True, patient=patient)
 
     def revision_of(self, name: str) -> tuple[str, int] | None:
-        """A collection's id and revision. Every request asks, so bare driver connections are kept for it."""
-        with self._probing:
-            try:
-                return self._probe(self._idle_probes.pop(), name)
-            except (IndexError, self._engine.dialect.loaded_dbapi.Error):  # none is idle, or the server has restarted
-                try:
-                    return self._probe(self.bare_cursor(), name)
-                except (self._engine.dialect.loaded_dbapi.Error, sql.exc.TimeoutError) as error:
-                    raise _unavailable(error) from error
-
-    def _probe(self, cursor: Any, name: str) -> tuple[str, int] | None:
-        try:
-            rows = cursor.execute(self._probe_sql, (name,) if self.embedded else {"name": name}).fetchall()
-        except BaseException:
-            cursor.connection.close()
-            raise
-        self._idle_probes.append(cursor)
+        """A collection's id and revision."""
+        rows = self._bare(self._probe, name, repeatable=True)
         return rows[0] if rows else None
 
+    def _probe(self, cursor: Any, name: str) -> list[tuple[str, int]]:
+        return cursor.execute(self._probe_sql, (name,) if self.embedded else {"name": name}).fetchall()  # type: ignore[no-any-return]
+
+    def append_if_unchanged(self, values: Append) -> bool:
+        """A whole transaction, for `log.append_if_unchanged`."""
+        return self._bare(self._driver.append, values, repeatable=False)
+
+    def _bare(self, run: Callable[[Any, Any], T], argument: object, *, repeatable: bool) -> T:
+        try:
+            if self.embedded:
+                return self._on_a_cursor(run, argument, repeatable)
+            with waiting.turn(self._bare_turns):
+                self._breaker.check()
+                return self._on_a_cursor(run, argument, repeatable)
+        except (self._driver.error, sql.exc.TimeoutError) as error:
+            raise _unavailable(error) from error
+
+    def _on_a_cursor(self, run: Callable[[Any, Any], T], argument: object, repeatable: bool) -> T:
+        try:
+            cursor = self._idle.pop()
+        except IndexError:
+            cursor, repeatable = self.bare_cursor(), False
+        try:
+            result = run(cursor, argument)
+        except BaseException as error:
+            cursor.connection.close()
+            if not isinstance(error, self._driver.error):
+                raise
+            self._close_idle()  # the server may have restarted, and then they are all dead
+            if not repeatable:
+                raise
+            self._breaker.check()
+            return self._on_a_cursor(run, argument, False)
+        self._idle.append(cursor)
+        return result
+
     def bare_cursor(self) -> Any:
+        """Of a driver connection that commits each statement by itself, and that the caller closes."""
         pooled = self._engine.raw_connection()
         connection: Any = pooled.driver_connection
         pooled.detach()
-        if not self.embedded:
-            connection.autocommit = True
         return connection.cursor()
+
+    def _close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().connection.close()
 
     def migrate(self) -> None:
         from alembic import command, config, util  # slow, and needed once
 
         if self.embedded:
-            with self._sole_writer(), self._engine.connect() as connection:
+            with self._driver.sole_writer(patient=True), self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-        with self.writing() as connection:
+        with self.writing(patient=True) as connection:
             take_turns(connection, "wavekin migration")
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(resources.files("migrations")).replace("%", "%%"))
@@ -151,6 +168,5 @@ class Database:
                 raise Unavailable("newer_format", message) from error
 
     def close(self) -> None:
-        while self._idle_probes:
-            self._idle_probes.pop().connection.close()
+        self._close_idle()
         self._engine.dispose()

@@ -1,16 +1,23 @@
 """Blobs that nothing names. A blob is listed here before it is written, and struck off by the row that names it."""
 
+import threading
 import time
-from collections.abc import Iterable
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from app.errors import Unavailable
+from app.storage.database import Database
 from app.storage.tables import garbage, jobs
 
 UNNAMED_SECONDS = 3600.0  # for a request to name a blob that it wrote
 RETIRED_SECONDS = 120.0  # for a reader to open a blob whose name it has read, or a cancelled job to stop writing
+PIN_SECONDS = 60.0  # for which a pin outlasts the process that held it
+
+_PIN = "pin-"  # the start of a key that stands for every blob
 
 
 def expect(tx: Connection, key: str, job_id: str | None) -> None:
@@ -31,12 +38,37 @@ def retire(tx: Connection, keys: Iterable[str]) -> None:
         tx.execute(garbage.insert(), rows)
 
 
+@contextmanager
+def pinned(database: Database) -> Iterator[None]:
+    """Meanwhile, no process removes a blob that was named when this began, or has been since."""
+    key, ended = _PIN + uuid.uuid4().hex, threading.Event()
+
+    def renew() -> None:
+        while not ended.wait(PIN_SECONDS / 6):
+            with suppress(Unavailable), database.writing() as tx:
+                tx.execute(garbage.update().where(garbage.c.key == key).values(due_at=time.time() + PIN_SECONDS))
+
+    with database.writing() as tx:
+        tx.execute(garbage.insert(), {"key": key, "due_at": time.time() + PIN_SECONDS})
+    renewer = threading.Thread(target=renew, name="pin", daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        renewer.join()
+        with suppress(Unavailable), database.writing() as tx:
+            forget(tx, key)
+
+
 def condemn(tx: Connection) -> list[str]:
     """The blobs that are due. From here on nothing can `keep` them."""
+    pins = garbage.alias()
+    is_pinned = sql.exists().where(pins.c.key.startswith(_PIN), pins.c.due_at >= time.time())
     unsettled = sql.or_(jobs.c.finished_at.is_(None), jobs.c.finished_at > time.time() - RETIRED_SECONDS)
     active = sql.exists().where(jobs.c.id == garbage.c.job_id, unsettled)
     due = sql.or_(garbage.c.due_at < time.time(), garbage.c.job_id.is_not(None))
-    return list(tx.scalars(garbage.update().where(due, ~active).values(due_at=0).returning(garbage.c.key)))
+    return list(tx.scalars(garbage.update().where(due, ~active, ~is_pinned).values(due_at=0).returning(garbage.c.key)))
 
 
 def forget(tx: Connection, key: str) -> None:

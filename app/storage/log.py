@@ -4,13 +4,17 @@ import uuid
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import orjson
 import sqlalchemy as sql
+import xxhash
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
-from app.errors import NotFound, quoted
+from app.errors import NotFound, Unavailable, quoted
 from app.storage import garbage
 from app.storage.blobs import Blob
+from app.storage.database import Database
+from app.storage.drivers import Append
 from app.storage.tables import artifacts, collections, commits
 
 
@@ -44,8 +48,22 @@ class Commit:
     base: int
     written: int
     size: int
-    payload: bytes | None
+    payload: bytes | None  # a file, and then its checksum in 16 hexadecimal digits
     blobs: list[Blob]
+
+    def inline(self) -> bytes:
+        """The file in the payload."""
+        payload = self.payload or b""
+        if payload.endswith(b"ARROW1"):  # the first stores had no checksum here
+            return payload
+        if _checksum(file := payload[:-16]) != payload[-16:]:
+            message = f"Commit {self.version} does not match its checksum. Restore the database from a backup."
+            raise Unavailable("commit_damaged", message)
+        return file
+
+
+def _checksum(file: bytes) -> bytes:
+    return xxhash.xxh3_64_hexdigest(file).encode()
 
 
 @dataclass(frozen=True)
@@ -89,7 +107,8 @@ def create(tx: Connection, name: str, settings: dict[str, Any]) -> Record | None
     return record
 
 
-def _save(tx: Connection, record: Record) -> Record:
+def save(tx: Connection, record: Record) -> Record:
+    """Store a locked collection's record under the next revision."""
     record = replace(record, revision=record.revision + 1)
     values = {name: getattr(record, name) for name in ("settings", "revision", "version", "epoch")}
     tx.execute(_SAVE, values | {"collection_id": record.id, "tally": vars(record.tally)})
@@ -112,12 +131,22 @@ def _size(payload: bytes | None, blobs: list[Blob]) -> int:
     return len(payload or b"") + sum(blob["size"] for blob in blobs)
 
 
-def append(tx: Connection, record: Record, payload: bytes | None, blobs: list[Blob]) -> tuple[Record, Commit]:
+def append(tx: Connection, record: Record, file: bytes | None, blobs: list[Blob]) -> tuple[Record, Commit]:
     """Add a commit to a locked collection, whose `record` has the settings and tally that follow from it."""
+    payload = file and file + _checksum(file)
     commit = Commit(record.version + 1, record.version, record.tally.written, _size(payload, blobs), payload, blobs)
     _insert(tx, record, commit)
-    tally = replace(record.tally, commits=record.tally.commits + 1)
-    return _save(tx, replace(record, version=commit.version, tally=tally)), commit
+    return save(tx, replace(record, version=commit.version)), commit
+
+
+def append_if_unchanged(database: Database, record: Record, file: bytes) -> bool:
+    """As `append`, but with no lock taken first, and `record` has its new revision and version already.
+
+    False if the collection has moved on, or another writer has it.
+    """
+    payload, tally = file + _checksum(file), orjson.dumps(record.tally).decode()
+    values = Append(record.id, record.revision, record.version, tally, record.tally.written, len(payload), payload)
+    return database.append_if_unchanged(values)
 
 
 def fold(tx: Connection, record: Record, base: int, as_of: Record, blobs: list[Blob]) -> Record:
@@ -126,7 +155,7 @@ def fold(tx: Connection, record: Record, base: int, as_of: Record, blobs: list[B
     _insert(tx, record, Commit(as_of.version, base, as_of.tally.written, _size(None, blobs), None, blobs))
     if base == 0:
         record, tally = replace(record, epoch=record.epoch + 1), replace(tally, dead=tally.dead - as_of.tally.dead)
-    return _save(tx, replace(record, tally=tally))
+    return save(tx, replace(record, tally=tally))
 
 
 def commits_after(tx: Connection, collection_id: str, version: int) -> list[Commit]:
@@ -151,7 +180,7 @@ def publish(tx: Connection, record: Record, kind: str, artifact: Artifact) -> Re
     _withdraw(tx, artifacts.c.collection_id == record.id, artifacts.c.kind == kind)
     garbage.keep(tx, [artifact.blob["key"]])
     tx.execute(artifacts.insert(), asdict(artifact) | {"collection_id": record.id, "kind": kind})
-    return _save(tx, record)
+    return save(tx, record)
 
 
 def drop(tx: Connection, record: Record) -> None:

@@ -1,0 +1,150 @@
+"""Single-series upserts a second, beside single-row inserts into pgvector; and what 100,000 of them leave behind.
+
+Both sides flush each write to the disk before they answer, and get the thin clients of the `serving` suite. Wavekin
+runs with its worker, which compacts and indexes meanwhile. pgvector's index has its default settings.
+"""
+
+import multiprocessing
+import os
+import struct
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import orjson
+import psycopg
+
+from benchmarks import timing
+from benchmarks.harness import as_json, free_port, table
+from benchmarks.serving import HttpClient, vector
+from tests import postgres
+
+SET = "seismic"
+RACE = 4000  # writes, from an empty store on: pgvector is at its fastest there
+MANY = 100_000
+
+
+class Upserting(HttpClient):
+    def __init__(self, port, series, rows):
+        super().__init__(port, [])
+        head = b"POST /v1/collections/c/series HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n"
+        bodies = (as_json(series=[{"id": str(row), "values": series[row]}]) for row in rows)
+        self.requests = [head % len(body) + body for body in bodies]
+
+    def write(self, request):
+        assert orjson.loads(self.exchange(request)).get("created") == 1
+
+
+class Inserting:
+    def __init__(self, url, series, rows):
+        self._connection = psycopg.pq.PGconn.connect(url.encode())
+        self._connection.prepare(b"w", b"INSERT INTO c VALUES ($1, $2)")
+        self.requests = [[struct.pack(">i", row), vector(series[row])] for row in rows]
+
+    def write(self, request):
+        assert self._connection.exec_prepared(b"w", request, [1, 1]).command_tuples == 1
+
+
+def _rate(kind, address, series, clients):
+    """Writes a second, until the last client has written its share."""
+    context = multiprocessing.get_context("fork")
+    barrier = context.Barrier(clients + 1)
+
+    def write(number):
+        client = kind(address, series, range(number, len(series), clients))
+        barrier.wait()
+        for request in client.requests:
+            client.write(request)
+
+    processes = [context.Process(target=write, args=(number,)) for number in range(clients)]
+    for process in processes:
+        process.start()
+    barrier.wait()
+    took, _ = timing.timed(lambda: [process.join() for process in processes])
+    assert not any(process.exitcode for process in processes)
+    return len(series) / took
+
+
+@contextmanager
+def _postgres():
+    """Yields a function for the URL of a new database."""
+    port = free_port()
+    settings = f"-c listen_addresses=127.0.0.1 -p {port} -c shared_buffers=1GB"
+    with postgres.server(Path(os.environ["PGVECTOR_BIN"]), settings):
+
+        def database(name):
+            with psycopg.connect(f"postgresql://wavekin@127.0.0.1:{port}/postgres", autocommit=True) as connection:
+                connection.execute(f"CREATE DATABASE {name}")
+            return f"postgresql://wavekin@127.0.0.1:{port}/{name}"
+
+        yield database
+
+
+def _pgvector(url, series, clients):
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE EXTENSION vector; CREATE TABLE c (id int PRIMARY KEY, v vector({series.shape[1]}))")
+        connection.execute("CREATE INDEX ON c USING hnsw (v vector_l2_ops)")
+    return _rate(Inserting, url, series, clients)
+
+
+def _wavekin(bench, url, series, clients):
+    with bench.scratch() as folder, bench.server(folder, database_url=url) as server:
+        server.fill("first", {"a": [1, 2]})
+        server.settle("first")  # by which time the worker has started
+        server.call("PUT", "c")
+        rate = _rate(Upserting, server.port, series, clients)
+        assert server.get("c")["count"] == len(series)
+        return rate
+
+
+def race(bench):
+    series, rows = np.load(bench.windows(SET, MANY)[0])[:: MANY // RACE], []
+    with _postgres() as database:
+        for clients in (1, 8):
+            peer = _pgvector(database(f"peer{clients}"), series, clients)
+            for name, url in (("SQLite", None), ("Postgres", database(f"ours{clients}"))):
+                rate = _wavekin(bench, url, series, clients)
+                rows.append(
+                    {"Database": name, "Clients": clients, "Wavekin": rate, "pgvector": peer, "Ratio": rate / peer}
+                )
+    table(f"Single writes a second, over the first {RACE:,}", rows)
+
+
+def _query_times(server, queries):
+    clients = {"exact": HttpClient(server.port, queries), "recall 0.95": HttpClient(server.port, queries, recall=0.95)}
+    return {name: 1e3 * timing.each(client.ask, client.requests)[0] for name, client in clients.items()}
+
+
+def aftermath(bench):
+    stored, queries = bench.windows(SET, MANY)
+    rows = []
+    for way in ("One import", "Single upserts"):
+        with bench.scratch() as folder:
+            with bench.server(folder) as server:
+                started, rate = time.perf_counter(), None
+                if way == "One import":
+                    server.import_file("c", stored, id_prefix="")
+                else:
+                    server.call("PUT", "c")
+                    rate = _rate(Upserting, server.port, np.load(stored), 1)
+                assert server.settle("c")["count"] == MANY
+                row = {
+                    "Written by": way,
+                    "Upserts a second": rate,
+                    "Until no job is left, s": time.perf_counter() - started,
+                }
+                row |= {f"{name}, ms": took for name, took in _query_times(server, np.load(queries)).items()}
+            with bench.server(folder) as server:
+                row["Restart, s"] = server.started_in
+                row |= {f"Then {name}, ms": took for name, took in _query_times(server, np.load(queries)).items()}
+        rows.append(row)
+    table(f"After {MANY:,} series, on SQLite", rows)
+
+
+def run(bench):
+    if "PGVECTOR_BIN" in os.environ:
+        race(bench)
+    else:
+        print("\nSkipped pgvector: set PGVECTOR_BIN to the bin folder of a Postgres that has it.")
+    aftermath(bench)
