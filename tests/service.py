@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 
 import httpx
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from app.api.server import Server
 from app.catalog.catalog import Catalog
@@ -69,6 +70,12 @@ class Service:
     def nearest(self, name, values, **search):
         reply = self.post(f"{name}/query", values=np.asarray(values).tolist(), **search)
         return [(neighbor["id"], neighbor["distance"]) for neighbor in reply["neighbors"]]
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have this name and these labels."""
+        families = text_string_to_metric_families(self.request("GET", "/metrics").raise_for_status().text)
+        samples = (sample for family in families for sample in family.samples if sample.name == name)
+        return sum(sample.value for sample in samples if sample.labels.items() >= labels.items())
 
     @contextmanager
     def worker(self, handlers=HANDLERS):

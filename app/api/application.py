@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
+from fastapi.routing import iter_route_contexts
 from fastapi.security import HTTPBearer
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
@@ -33,10 +34,17 @@ from app.storage.lookout import lookout_on
 _HANDLED = (WavekinError, ValidationError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 
 
-def _routes() -> FastAPI:
-    async def refuse(_: Request, error: Exception) -> Response:
-        return error_reply(error)
+async def _refuse(request: Request, error: Exception) -> Response:
+    reply = error_reply(error)
+    if reply.status_code == 405:  # the router names only the methods of the first route that has this path
+        routes = [
+            route for route in iter_route_contexts(request.app.routes) if route.path_regex.match(request.scope["path"])
+        ]
+        reply.headers["Allow"] = ", ".join(sorted({method for route in routes for method in route.methods or ["GET"]}))
+    return reply
 
+
+def _routes() -> FastAPI:
     failure: dict[str, Any] = {"model": replies.Error}
     api = FastAPI(
         title="Wavekin",
@@ -45,7 +53,7 @@ def _routes() -> FastAPI:
         redoc_url=None,
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # only so that /docs can send a key; the guard checks it
         responses={"4XX": failure, 422: failure, 503: failure, 504: failure},
-        exception_handlers=dict.fromkeys(_HANDLED, refuse),
+        exception_handlers=dict.fromkeys(_HANDLED, _refuse),
     )
     for router in (collections.router, exports.router, search.router, jobs.router):
         api.include_router(router)

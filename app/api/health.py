@@ -7,7 +7,6 @@ from threading import Thread
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from app.api import replies
@@ -17,6 +16,7 @@ from app.catalog.catalog import Catalog
 from app.errors import Unavailable
 
 _PATIENCE = 2.0  # seconds
+_NEEDS_NO_KEY: dict[str, Any] = {"security": [{}]}
 
 router = APIRouter(tags=["health"])
 
@@ -52,13 +52,13 @@ class Checks:
         self.figures = _Check(lambda: of_the_store(catalog.database), "database_unavailable", "database")
 
 
-@router.get("/healthz", response_model=replies.Health)
+@router.get("/healthz", response_model=replies.Health, openapi_extra=_NEEDS_NO_KEY)
 async def healthz() -> Response:
     """The process is alive."""
     return json_reply({"status": "alive"})
 
 
-@router.get("/readyz", response_model=replies.Health)
+@router.get("/readyz", response_model=replies.Health, openapi_extra=_NEEDS_NO_KEY)
 async def readyz(request: Request) -> Response:
     """The process has started and is not shutting down, and the database and the blob store answer."""
     state = request.app.state
@@ -72,7 +72,9 @@ async def readyz(request: Request) -> Response:
     return json_reply({"status": "ready"})
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get(
+    "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+)
 async def metrics(request: Request) -> Response:
     """In Prometheus's text format, for all API processes of this server."""
     state = request.app.state

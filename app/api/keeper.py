@@ -42,19 +42,15 @@ class Keeper:
     def _refresh(self) -> None:
         revisions = self._catalog.revisions()
         self._catalog.forget_all(but=revisions)
-        held = self._catalog.held()
         for name, revision in revisions.items():
             if self._stopping.is_set():
                 return
-            if name in self._left_out:
-                if name not in held:
-                    continue
-                self._left_out.discard(name)
-            elif self._warmed.get(name) == revision:
+            if self._warmed.get(name) == revision and name not in self._left_out:
                 continue
-            if name not in held and capacity.is_short(LOAD_ABOVE):
+            if name not in self._catalog.held() and (name in self._left_out or capacity.is_short(LOAD_ABOVE)):
                 self._left_out.add(name)
                 continue
+            self._left_out.discard(name)
             try:
                 self._catalog.warm(name)
             except WavekinError as error:  # one damaged collection must not keep the others out

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from app import limits
 from app.catalog.filters import Filter
@@ -10,9 +10,10 @@ from app.catalog.search import Search
 from app.catalog.settings import Strict, Text
 from app.catalog.subsequences import SubsequenceSearch
 
-Points = Annotated[list[float | None], Field(fail_fast=True)]
+_FILLED: dict[str, Any] = {"minItems": 1}  # said here, but checked later, where the message can name the series
+Points = Annotated[list[float | None], Field(fail_fast=True, json_schema_extra=_FILLED)]
 SeriesValues = Annotated[
-    Points | Annotated[list[Points], Field(fail_fast=True)],
+    Points | Annotated[list[Points], Field(fail_fast=True, json_schema_extra=_FILLED)],
     Field(union_mode="left_to_right", description="A list of numbers, or one such list for each channel."),
 ]
 
@@ -24,6 +25,11 @@ Time = Annotated[
 Timestamps = Annotated[
     list[Time], Field(fail_fast=True, description="One for each point, rising: numbers, or ISO 8601 text.")
 ]
+
+
+def _for_example(**body: Any) -> ConfigDict:
+    """Else /docs would make up a body that has every field, also those that exclude each other."""
+    return ConfigDict(json_schema_extra={"examples": [body]})
 
 
 class NewSeries(Strict):
@@ -43,6 +49,8 @@ class NewSeries(Strict):
 
 
 class Append(Strict):
+    model_config = _for_example(id="a", at=4, values=[1, 2])
+
     id: Text
     at: int = Field(ge=0, le=limits.RECORDING, description="The recording's present length.")
     values: SeriesValues
@@ -50,6 +58,8 @@ class Append(Strict):
 
 
 class Upsert(Strict):
+    model_config = _for_example(series=[{"id": "a", "values": [0, 5, 0, 0], "label": "early"}])
+
     series: list[NewSeries] = Field(min_length=1, fail_fast=True)
 
 
@@ -62,10 +72,14 @@ class Relabelling(Strict):
 
 
 class Patch(Strict):
+    model_config = _for_example(series=[{"id": "a", "label": "late"}])
+
     series: list[Relabelling] = Field(min_length=1, fail_fast=True)
 
 
 class Deletion(Strict):
+    model_config = _for_example(ids=["a"], dry_run=True)
+
     ids: list[Text] | None = Field(None, fail_fast=True)
     filter: Filter | None = Field(None, min_length=1)
     dry_run: bool = False
@@ -78,11 +92,15 @@ class Deletion(Strict):
 
 
 class Query(Search):
+    model_config = _for_example(values=[0, 0, 4, 5], k=3)
+
     values: SeriesValues | None = None
     id: Text | None = Field(None, description="In place of values: a stored series, which is left out of the answer.")
 
 
 class Subsequences(SubsequenceSearch):
+    model_config = _for_example(values=[0, 4, 5], k=3)
+
     values: SeriesValues | None = None
 
     @model_validator(mode="after")
@@ -93,4 +111,6 @@ class Subsequences(SubsequenceSearch):
 
 
 class QueryBatch(Search):
+    model_config = _for_example(queries=[[0, 0, 4, 5], [1, 5, 0, 0]], k=3)
+
     queries: list[SeriesValues] = Field(min_length=1, max_length=limits.BATCH, fail_fast=True)

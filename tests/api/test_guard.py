@@ -31,6 +31,7 @@ def test_without_a_key_this_machine_and_its_own_pages_get_in(shared, host):
         ({"Host": "[bad"}, "foreign_host"),
         ({"Origin": "https://site.example"}, "cross_site"),
         ({"Origin": "null"}, "cross_site"),
+        ({"Sec-Fetch-Site": "cross-site"}, "cross_site"),
         ({"Host": "localhost:8000", "Origin": "http://localhost:3000"}, "cross_site"),
     ],
 )

@@ -7,12 +7,13 @@ from contextlib import closing
 
 import numpy as np
 import orjson
+import psycopg
 import pytest
 
 from app.api import search
-from app.config import Config
+from app.storage import lookout
 from tests import samples
-from tests.service import running
+from tests.service import error_of, running, wait_until
 
 SERIES = samples.series(np.random.default_rng(0), "walk", 300, 12)[:, 0]
 
@@ -32,6 +33,7 @@ class Wire:
     def read(self):
         """A status, and the nearest id or the error's code."""
         status, headers = int(self.file.readline().split()[1]), http.client.parse_headers(self.file)
+        self.request_id = headers["x-request-id"]
         reply = orjson.loads(self.file.read(int(headers["content-length"])))
         return status, reply["neighbors"][0]["id"] if status == 200 else reply["error"]["code"]
 
@@ -47,9 +49,11 @@ class Wire:
 
 
 @pytest.fixture
-def wire(tmp_path, monkeypatch):
+def wire(config, monkeypatch):
+    monkeypatch.setattr(lookout, "_PATIENCE_MS", 5000)
+    monkeypatch.setattr(lookout, "_REST_SECONDS", 0)
     monkeypatch.setattr(search, "_QUICK_SECONDS", 0.9)
-    with running(Config(data_dir=tmp_path, api_key="secret")) as service, closing(Wire(service)) as wire:
+    with running(config.model_copy(update={"api_key": "secret"})) as service, closing(Wire(service)) as wire:
         service.http.headers["Authorization"] = "Bearer secret"
         service.fill("c", {str(row): values for row, values in enumerate(SERIES)})
         service.result("c/index", summary="pca")
@@ -100,3 +104,48 @@ def test_a_write_through_another_process_is_seen_at_once(wire):
         assert wire.ask(request(9)) != (200, "9")
         other.call("DELETE", "c")
         assert wire.ask(request(9)) == (404, "collection_not_found")
+
+
+def test_a_key_that_another_process_revokes_is_refused_at_once(wire):
+    with running(wire.service.config) as other:
+        other.http.headers["Authorization"] = "Bearer secret"
+        key, foreign = (other.post("/v1/keys", role="read", collections=[name]) for name in "cd")
+        asked = request(3, key["key"].encode())
+        for _ in range(4):
+            assert wire.ask(asked) == (200, "3")
+        assert wire.shortcuts[-1]
+        assert wire.ask(request(3, foreign["key"].encode())) == (403, "collection_not_allowed")
+        other.call("DELETE", f"/v1/keys/{key['id']}")
+        wire.socket.sendall(asked)
+        assert wire.read() == (401, "bad_key")
+
+
+def test_quick_replies_are_counted_and_have_ids(wire):
+    def counted():
+        return wire.service.metric("wavekin_requests_total", route="/v1/collections/{name}/query", status="200")
+
+    before, ids = counted(), []
+    for extra in (b"", b"", b"X-Request-Id: mine\r\n"):
+        wire.ask(request(1, extra=extra))
+        assert wire.shortcuts[-1]
+        ids.append(wire.request_id)
+    assert (counted() - before, len(set(ids)), ids[2]) == (3, 3, "mine")
+
+
+@pytest.mark.parametrize("config", ["postgres"], indirect=True)
+def test_a_database_that_is_slow_or_hangs_up_holds_up_no_one_and_misleads_no_one(wire, monkeypatch):
+    monkeypatch.setattr(lookout, "_PATIENCE_MS", 1)
+    with psycopg.connect(wire.service.config.database_url) as connection:
+        connection.execute("LOCK TABLE collections")
+        wire.socket.sendall(request(1))
+        wait_until(lambda: wire.shortcuts[-1] is None)
+        assert wire.service.get("/healthz") == {"status": "alive"}
+        assert error_of(wire.service.request("GET", "/readyz"), 503).startswith("database_unavailable")
+        connection.commit()
+        assert wire.read() == (200, "1")
+        monkeypatch.setattr(lookout, "_PATIENCE_MS", 5000)
+        wire.service.post("c/delete", ids=["1"])
+        assert wire.ask(request(1)) != (200, "1")
+        others = "datname = current_database() AND pid != pg_backend_pid()"
+        connection.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}")
+    wait_until(lambda: wire.ask(request(2)) == (200, "2") and wire.shortcuts[-1])
