@@ -115,7 +115,7 @@ def write_csv(path, make, count, step=10_000):
     return path
 
 
-def timed_import(server, path):
+def timed_import(server, path, then=lambda: None):
     """Seconds from the first byte sent to the end of the job, and how many of them the upload took."""
     started = time.time()
     with closing(HTTPConnection("127.0.0.1", server.port)) as connection, path.open("rb") as file:
@@ -126,6 +126,7 @@ def timed_import(server, path):
         job = orjson.loads(connection.getresponse().read())
     sent, job = time.time(), server.finish(job)
     assert job["state"] == "succeeded", job
+    then()
     server.call("DELETE", "c")  # which cancels the training that would follow
     return job["finished_at"] - started, sent - started
 
@@ -136,13 +137,26 @@ def _arrow_seconds(path):
     return time.perf_counter() - started
 
 
+def _first_read(server, path):
+    """Seconds that a request right after an import waits for the API to load the collection."""
+    waits = []
+
+    def read():
+        started = time.perf_counter()
+        server.get("c/series", limit=1)
+        waits.append(time.perf_counter() - started)
+
+    timed_import(server, path, read)
+    return waits[0]
+
+
 def speed(bench, server, folder):
     rows, layouts = [], {"wide": (_wide, SERIES), "long": (_long, SERIES // 4), "shuffled": (_shuffled, SERIES // 4)}
     for name in bench.chosen(layouts):
         (make, count), first = layouts[name], None
         for size in (count, 10 * count):
             path = write_csv(folder / f"{name}.csv", make, size, size if make is _shuffled else count)
-            runs = [(_arrow_seconds(path), *timed_import(server, path)) for _ in range(3)]
+            runs = [(_arrow_seconds(path), *timed_import(server, path)) for _ in range(7)]
             arrow, whole, upload = map(median, zip(*runs, strict=True))
             first = first or whole
             rows.append(
@@ -153,12 +167,13 @@ def speed(bench, server, folder):
                     "import, s": whole,
                     "of which upload": upload,
                     "share of its speed": arrow / whole,
-                    "the same, job alone": arrow / (whole - upload),
+                    "slowest import, s": max(run[1] for run in runs),
                     "growth": whole / first,
+                    "first read, s": _first_read(server, path),
                 }
             )
             path.unlink()
-    table("CSV against pyarrow.csv.read_csv: medians of three", rows)
+    table("CSV against pyarrow.csv.read_csv: medians of seven", rows)
 
 
 @contextmanager

@@ -2,7 +2,10 @@
 
 import bisect
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,7 @@ from app.errors import Conflict, Invalid, NotFound, quoted
 from app.formats import cells, registry
 from app.formats.batch import Batch, Namer, offsets_of
 from app.formats.options import Importing
+from app.formats.pipeline import ahead
 from app.formats.source import Source, Target, split_name
 from app.formats.times import untimed
 from app.kernels.jit import Array
@@ -71,9 +75,15 @@ class _Import:
     def __init__(self, task: Task, request: Importing, seen: Snapshot | None) -> None:
         self._task, self._request, self._seen = task, request, seen
         target = Target.of(seen.settings.model_dump() if seen else asked_settings(request))
-        path = task.catalog.blobs.path(task.job.params["file"])
+        blobs, upload, self._sound = task.catalog.blobs, task.job.params["file"], Event()
         self._source = Source(
-            path, split_name(request.filename), request, target, task.stage(0, 0.95), bool(request.id)
+            blobs.unchecked_path(upload),
+            split_name(request.filename),
+            request,
+            target,
+            task.stage(0, 0.95),
+            bool(request.id),
+            partial(blobs.scan, upload, self._sound.set),
         )
         self._fitting, self._appends = Fitting(seen.settings if seen else None, request, self._source), Appends(seen)
         self._blobs: list[Blob] = []
@@ -92,10 +102,7 @@ class _Import:
             ids = pc.coalesce(cells.joined(request.id_prefix or "", own), ids)
         return replace(batch, ids=ids)
 
-    def _store(self, part: pa.Table) -> None:
-        self._blobs.append(self._task.catalog.store(part, self._task.job.id))
-
-    def _stage(self, batch: Batch) -> None:
+    def _parts_of(self, batch: Batch) -> Iterator[pa.Table]:
         assert batch.ids is not None
         self._task.check()
         self._fitting.check(batch)
@@ -115,23 +122,20 @@ class _Import:
                 )
                 raise Conflict("id_conflict", message)
             if len(clashes) and policy == "append":
-                self._store(self._appends.part(self._seen.settings, batch.take(clashes)))
+                yield self._appends.part(self._seen.settings, batch.take(clashes))
                 self._counts["appended"] += len(clashes)
             batch = batch.take(np.flatnonzero(~taken if policy == "append" else ~same))
         if batch.values.size:
-            self._store(parts.upsert(batch))
+            yield parts.upsert(batch)
             self._written.append(batch.ids)
             self._labels += writes.label_counts(batch.labels, batch.values.size)
 
-    def read(self) -> Settings:
-        """Stage the whole file, and return the settings that the collection is to have."""
-        if self._seen and self._request.on_conflict == "append":
-            check_appendable(self._seen.settings)
+    def _parts(self) -> Iterator[pa.Table]:
         starts, ids, names, named = [0], [], list[Namer](), False
         for batch in registry.read(self._source):
             named |= batch.ids is not None
             batch = self._with_ids(batch, starts[-1])
-            self._stage(batch)
+            yield from self._parts_of(batch)
             starts.append(starts[-1] + batch.values.size)
             ids.append(batch.ids)
             names.append(batch.values.name)
@@ -144,6 +148,17 @@ class _Import:
 
         if named:
             check_distinct(pa.concat_arrays(ids), name)
+
+    def read(self) -> Settings:
+        """Stage the whole file, and return the settings that the collection is to have."""
+        catalog, job = self._task.catalog, self._task.job
+        if self._seen and self._request.on_conflict == "append":
+            check_appendable(self._seen.settings)
+        try:
+            self._blobs = [*ahead(partial(catalog.store, job_id=job.id), self._parts())]
+        finally:
+            if not (self._sound.is_set() or self._task.lost):  # damage in the store is not to be blamed on the file
+                catalog.blobs.path(job.params["file"])
         return self._fitting.settings()
 
     def commit(self, change: Change | None, settings: Settings) -> None:

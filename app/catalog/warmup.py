@@ -6,6 +6,7 @@ from app.catalog import parts, subsequences
 from app.catalog.settings import Settings
 from app.catalog.table import Table
 from app.catalog.validation import check_values
+from app.formats import warmup as formats
 from app.formats.batch import Batch, values_of_array
 from app.index.codebook import fit_codebook
 from app.index.index import Index, plain_request
@@ -32,6 +33,7 @@ def warm_up() -> None:
     prepared(shape, places)
 
     subsequences.warm_up(columns)
+    formats.warm_up()
 
     frame = fit_frame(shape, places)
     bank = minirocket.fit(shape, places, *frame, np.random.default_rng(0))

@@ -77,6 +77,11 @@ def unmarked(texts: pa.Array) -> pa.Array:
     return pc.if_else(starts.to_numpy(False) & _needs_mark(rest), rest, trimmed)
 
 
+def tidied(column: pa.Array) -> pa.Array:
+    """A dictionary array, with its texts `unmarked`."""
+    return pa.DictionaryArray.from_arrays(column.indices, unmarked(column.dictionary), safe=False)
+
+
 def _shows_decimal(mark: str) -> str:
     """A pattern for the numbers that can be read only with this decimal mark."""
     own, other = re.escape(mark), re.escape("," if mark == "." else ".")

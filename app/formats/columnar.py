@@ -89,14 +89,14 @@ class _Plain(Grid):
     def blocks(self, texts: list[int], numbers: list[int], times: Sequence[int] = ()) -> Iterator[Block]:
         first = 0
         for batch in self._batches:
-            lines, first = np.arange(first, first + len(batch)), first + len(batch)
+            lines, first = range(first, first + len(batch)), first + len(batch)
             others = {at: _plain(batch[at]) for at in texts}
             others |= {at: pc.dictionary_encode(one.fill_null("")) for at, one in others.items() if _is_text(one.type)}
             matrix = [_floats(batch[at], _cell_namer(lines, self.shown(at))) for at in numbers]
             yield Block(others, np.stack(matrix, axis=1), lines)
 
 
-def _cell_namer(lines: Array, column: str) -> Namer:
+def _cell_namer(lines: range, column: str) -> Namer:
     return lambda index: f"row {lines[index]}, {column},"
 
 
@@ -167,7 +167,9 @@ def _reading(kind: str) -> Iterator[None]:
 
 def _read(source: Source, schema: pa.Schema, shares: Iterator[tuple[pa.RecordBatch, float]]) -> Iterator[Batch]:
     def batches() -> Iterator[pa.RecordBatch]:
+        size = 0
         for batch, done in shares:
+            source.check_unpacked(size := size + batch.get_total_buffer_size())
             batch.validate(full=True)
             step = max(1, 8 * BATCH_POINTS * len(batch) // max(1, batch.nbytes))
             yield from (batch[start : start + step] for start in range(0, len(batch), step))

@@ -1,10 +1,8 @@
-"""CSV and its kin. Arrow's reader takes each chunk that is regular; others are split into cells first."""
+"""CSV and its kin. Kernels read each chunk that is regular. Others are split into texts first, which is slower."""
 
 import csv
 import io
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
@@ -12,38 +10,36 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from app.errors import Invalid, quoted
-from app.formats import cells, dates, dialect, layouts
+from app.formats import cells, dates, dialect, layouts, regular
 from app.formats.batch import Batch
 from app.formats.cells import CODE, DATE, EMPTY, NUMBER
 from app.formats.dialect import Sample, Start
 from app.formats.grid import Block, Grid
+from app.formats.pipeline import ahead
 from app.formats.roles import LONG_EXPORT, WIDE_EXPORT
-from app.formats.source import BATCH_POINTS, CHUNK, Source, bad_file
-from app.kernels import pool
+from app.formats.source import BATCH_POINTS, CHUNK, Chunk, Source, bad_file, decoded
 from app.kernels.jit import Array
 
-SAMPLE = 1 << 17  # characters
-_ARROW_COLUMNS = 4096  # beyond so many, its cost for each column outweighs its speed
-_THREADS = 4
+SAMPLE = 1 << 17  # bytes
 _EXPORTS = (",".join([*WIDE_EXPORT, "t0"]), ",".join(LONG_EXPORT))  # in which any text may be, so nothing is guessed
 
-Chunks = Callable[..., Generator[str, None, None]]  # as `Source.chunks`
+_Types = dict[int, pa.DataType | None]  # columns of text, each with the type that it is expected to spell
+Chunks = Callable[..., Generator[Chunk, None, None]]  # as `Source.raw_chunks`
 
 
 def as_chunks(rows: Callable[[], Iterable[Sequence[str]]]) -> Chunks:
     """For formats whose cells are read as CSV's are, so that they share all guesses and messages."""
 
-    def chunks(size: int | None = None) -> Generator[str, None, None]:
+    def chunks(size: int | None = None) -> Generator[Chunk, None, None]:
         writer = csv.writer(text := io.StringIO())
         for row in rows():
             writer.writerow(row)
             if text.tell() >= (size or CHUNK):
-                yield text.getvalue()
+                yield [memoryview(text.getvalue().encode())]
                 writer = csv.writer(text := io.StringIO())
-        yield text.getvalue()
+        yield [memoryview(text.getvalue().encode())]
 
     return chunks
 
@@ -53,22 +49,10 @@ def _head(chunks: Chunks) -> str:
     text = ""
     with closing(chunks(SAMPLE)) as pieces:
         for piece in islice(pieces, 16):
-            text += piece
+            text += decoded(piece)
             if max(text.count("\n"), text.count("\r")) >= 40 or len(text) > 32 * SAMPLE:
                 break
     return text
-
-
-def _ahead(work: Callable[[str], Block | None], texts: Iterable[str]) -> Iterator[tuple[str, Block | None]]:
-    """Each text with the result of `work`, which a few threads do in advance."""
-    threads, pending = min(_THREADS, pool.threads()), deque[tuple[str, Future[Block | None]]]()
-    with ThreadPoolExecutor(threads, "csv") as executor:
-        for text in texts:
-            pending.append((text, executor.submit(work, text)))
-            if len(pending) > threads:
-                yield pending[0][0], pending.popleft()[1].result()
-        for text, future in pending:
-            yield text, future.result()
 
 
 class Delimited(Grid):
@@ -83,6 +67,7 @@ class Delimited(Grid):
         unit: str = "line",
     ) -> None:
         """The keywords are for formats that come here as CSV, and so know these things."""
+        self._splitter = regular.Splitter()
         self._chunks, self.unit, head = chunks, unit, _head(chunks)
         if exported := not names and head.startswith(_EXPORTS) and source.options.delimiter is None:
             delimiter, decimal = ",", "."
@@ -93,6 +78,7 @@ class Delimited(Grid):
         self._sample = sample = whole.only(rows[rows >= self._start.data])
         if not len(sample.sizes):
             raise Invalid("empty_file", "The file holds no series: there are no rows below its header.")
+        self.expected_rows = int(1.25 * len(written) * source.path.stat().st_size / len(head))
         self.headed = bool(names) or self._start.header is not None
         self.names = names or self._names(written)
         self.kinds = [*sample.column_kinds().tolist(), *[EMPTY] * len(self.names)][: len(self.names)]
@@ -143,48 +129,26 @@ class Delimited(Grid):
                 return kind
         return None
 
-    def _regular(self, types: dict[int, pa.DataType], numbers: list[int], text: str) -> Block | None:
-        """None unless every row is of the usual width and is not blank, and every number is plain."""
-        if self._delimiter == " " or self._width > _ARROW_COLUMNS:
-            return None
-        if (has_quotes := '"' in text) and (f'{self._delimiter} "' in text or text.count('"') % 2):
-            return None
-        data, names = text.encode(), [*map(str, range(self._width))]
+    def _regular(self, texts: _Types, numbers: list[int], chunk: Chunk) -> tuple[dict[int, pa.Array], Array] | Chunk:
+        """The chunk itself, unless every row is of the usual width, is not blank, and has only sound cells."""
+        if self._delimiter == " " or max([*texts, *numbers]) >= self._width:
+            return chunk
+        if not (table := self._splitter.split(chunk, self._delimiter, self._width)):
+            return chunk
         try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(use_threads=False, column_names=names),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._delimiter, newlines_in_values=has_quotes, ignore_empty_lines=False
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types={str(column): kind for column, kind in types.items()},
-                    include_columns=[*map(str, types)],
-                    null_values=cells.MISSING_MARKERS,
-                    decimal_point=self.decimal or ".",
-                ),
-            )
-        except (pa.ArrowInvalid, pa.ArrowKeyError):
-            return None
-        if not len(table):
-            return None
-        values = table.select([*map(str, numbers)])
-        matrix = np.concatenate(
-            [batch.to_tensor(null_to_nan=True).to_numpy() for batch in values.to_batches() if len(batch)]
-        )
-        others = {
-            column: table[str(column)].combine_chunks() for column in types.keys() - numbers if column < len(self.names)
-        }
-        if any(one.null_count for one in others.values()):
-            return None
-        others = {column: _tidied(one) if pa.types.is_dictionary(one.type) else one for column, one in others.items()}
-        if all(one.null_count for one in values.columns):
-            blank = np.flatnonzero(np.isnan(matrix).all(axis=1))
-            if any(not any(one[row].as_py() for one in others.values()) for row in blank.tolist()):
-                return None
-        return Block(others, matrix, np.arange(len(table)))
+            if not all(_empty(regular.texts(table, at)).all() for at in range(len(self.names), self._width)):
+                return chunk
+            matrix, gaps = regular.numbers(table, numbers, self.decimal)
+            others = {
+                at: regular.times(table, at, kind, self.decimal) if kind else regular.texts(table, at)
+                for at, kind in texts.items()
+            }
+        except (pa.ArrowInvalid, Invalid):
+            return chunk
+        blank = gaps and np.logical_and.reduce([np.isnan(matrix).all(axis=1), *map(_empty, others.values())]).any()
+        return chunk if blank else (others, matrix)
 
-    def _irregular(self, rows: pa.Array, first: int, texts: list[int], numbers: list[int]) -> Iterator[Block]:
+    def _irregular(self, rows: pa.Array, first: int, texts: _Types, numbers: list[int]) -> Iterator[Block]:
         sizes = pc.list_value_length(rows).to_numpy()
         if len(rows) > 1 and len(rows) * max(len(self.names), int(sizes.max())) > BATCH_POINTS:
             half = len(rows) // 2
@@ -212,33 +176,36 @@ class Delimited(Grid):
             return f"{self.unit} {lines[index // len(numbers)]}, {self.shown(numbers[index % len(numbers)])},"
 
         matrix = cells.numbers(flat.take(places[:, numbers].ravel()), self.decimal, where).reshape(len(kept), -1)
-        yield Block({at: _tidied(pc.dictionary_encode(flat.take(places[:, at]))) for at in texts}, matrix, lines)
+        others = {at: cells.tidied(pc.dictionary_encode(flat.take(places[:, at]))) for at in texts}
+        yield Block({at: regular.typed(one, texts[at], self.decimal) for at, one in others.items()}, matrix, lines)
 
     def blocks(self, texts: list[int], numbers: list[int], times: Sequence[int] = ()) -> Iterator[Block]:
-        types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string())) | dict.fromkeys(numbers, pa.float64())
-        types |= {column: kind for column in times if (kind := self._type_of_time(column))}
-        types |= dict.fromkeys(range(len(self.names), self._width), pa.null())
+        kinds = {at: self._type_of_time(at) if at in times else None for at in texts}
         line = self._start.data + 1
-        for text, block in _ahead(partial(self._regular, types, numbers), self._body()):
-            if block:
-                yield block._replace(lines=block.lines + line)
-                line += len(block.lines)
-            elif len(rows := dialect.split(text, self._delimiter, line)):
-                yield from self._irregular(rows, line, texts, numbers)
+        for result in ahead(partial(self._regular, kinds, numbers), self._body()):
+            if isinstance(result, tuple):
+                yield Block(*result, range(line, line := line + len(result[1])))
+            elif len(rows := dialect.split(decoded(result), self._delimiter, line)):
+                yield from self._irregular(rows, line, kinds, numbers)
                 line += len(rows)
 
-    def _body(self) -> Iterator[str]:
+    def _body(self) -> Iterator[Chunk]:
         above = self._start.data
-        for text in self._chunks():
+        for chunk in self._chunks():
+            if not above:
+                yield chunk
+                continue
+            text = chunk[0] if len(chunk) == 1 else memoryview(b"".join(chunk))
             end, found = dialect.end_of_rows(text, self._delimiter, above)
             above -= found
-            if end < len(text):
-                yield text[end:]
+            yield [text[end:]]
 
 
-def _tidied(texts: pa.Array) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(texts.indices, cells.unmarked(texts.dictionary.cast(pa.large_string())))
+def _empty(column: pa.Array) -> Array:
+    if not pa.types.is_dictionary(column.type):
+        return np.zeros(len(column), np.bool_)
+    return (pc.binary_length(column.dictionary).to_numpy() == 0).take(column.indices.to_numpy())  # type: ignore[no-any-return]
 
 
 def read(source: Source) -> Iterator[Batch]:
-    return layouts.read(source, Delimited(source, partial(source.chunks, quoted=True)))
+    return layouts.read(source, Delimited(source, partial(source.raw_chunks, quoted=True)))

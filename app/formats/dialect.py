@@ -16,7 +16,7 @@ from app.formats import cells, vocabulary
 from app.formats.cells import DATE, EMPTY, MISSING, NUMBER, TEXT
 from app.formats.grid import key_of
 from app.formats.options import Reading
-from app.formats.source import ambiguous, bad_file, lines_of
+from app.formats.source import ambiguous, bad_file, decoded, lines_of
 from app.kernels.jit import Array
 
 _PREAMBLE = 200  # rows in which the header is looked for
@@ -44,15 +44,15 @@ def split(text: str, delimiter: str, first: int = 1) -> pa.Array:
     return pa.array(rows, pa.list_(pa.large_string()))
 
 
-def end_of_rows(text: str, delimiter: str, count: int) -> tuple[int, int]:
+def end_of_rows(text: memoryview, delimiter: str, count: int) -> tuple[int, int]:
     """Where the first `count` rows end, as `split` counts them, and how many of them the text has."""
     end = 0
 
     def lines() -> Iterator[str]:
         nonlocal end
-        for line in re.finditer(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+", text):
+        for line in re.finditer(rb"[^\r\n]*(\r\n?|\n)|[^\r\n]+", text):
             end = line.end()
-            yield line[0]
+            yield decoded([line[0]])
 
     found = sum(1 for _ in islice(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), count))
     return end, found

@@ -14,11 +14,11 @@ from app.kernels.jit import Array
 
 
 class Block(NamedTuple):
-    """Consecutive rows, less the blank ones."""
+    """Consecutive rows, less the blank ones. An empty text is "", and codes count up as their texts come."""
 
-    cells: dict[int, pa.Array]  # by column. Text is a dictionary array of `large_string`, in which "" is empty.
+    cells: dict[int, pa.Array]  # by column. Text is a dictionary array of `large_string`, which may repeat.
     numbers: Array  # (rows, columns); NaN is missing
-    lines: Array  # each row's number in the file
+    lines: range | Array  # each row's number in the file
 
 
 def key_of(name: str) -> str:
@@ -27,11 +27,11 @@ def key_of(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
-def _line(unit: str, lines: Array, index: int) -> str:
+def _line(unit: str, lines: range | Array, index: int) -> str:
     return f"{unit} {lines[index]}"
 
 
-def namer(unit: str, lines: Array) -> Namer:
+def namer(unit: str, lines: range | Array) -> Namer:
     """It holds on to nothing but the numbers."""
     return partial(_line, unit, lines)
 
@@ -42,6 +42,7 @@ class Grid(ABC):
     headed: bool = True
     unit = "row"  # what messages call one
     decimal: str | None = None
+    expected_rows = 0  # a guess, which had better be too high
     open_ended = False  # whether a row may go on with more numbers than the first rows have
 
     @abstractmethod

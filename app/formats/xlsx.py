@@ -81,7 +81,8 @@ def _sheet(source: Source, book: Any) -> Any:
 def read(source: Source) -> Iterator[Batch]:
     with source.path.open("rb") as file:
         with _reading():
-            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > limits.WORKBOOK_BYTES:
+            source.check_unpacked(size := sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            if size > limits.WORKBOOK_BYTES:
                 raise Invalid(
                     "file_too_large", f"The workbook unpacks to over {limits.WORKBOOK_BYTES >> 20} MiB. Save it as CSV."
                 )

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypedDict
@@ -118,14 +118,14 @@ class Blobs:
         self._check(blob, digest.hexdigest())
         return path
 
-    def scan(self, blob: Blob, on_sound: Callable[[], None]) -> disk.Scan:
+    def scan(self, blob: Blob, on_sound: Callable[[], None]) -> Generator[memoryview, None, None]:
         """For a blob that is read once. It is checked in the same pass, so damage shows only at its end."""
 
         def at_end(checksum: str) -> None:
             self._check(blob, checksum)
             on_sound()
 
-        return disk.Scan(self.unchecked_path(blob), at_end)
+        return disk.scan(self.unchecked_path(blob), at_end)
 
     def read(self, blob: Blob) -> pa.Buffer:
         return mapped(self.path(blob))

@@ -7,8 +7,11 @@ several times as much as writing them, and it would push out the series that que
 import fcntl
 import io
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +20,9 @@ import xxhash
 
 from app.kernels.jit import Array
 
-PIECE = 4 << 20  # bytes that move at a time. A smaller file stays in the cache.
+PIECE = 4 << 20  # bytes that move at a time
+_SMALL = 1 << 20  # a smaller file goes through the cache
+_AHEAD = 2  # pieces
 _PAGE = 4096
 
 
@@ -71,8 +76,11 @@ class Draft(io.RawIOBase):
     def _drain(self, count: int) -> None:
         assert self._file
         self._digest.update(rest := self._buffer[:count].data)
-        while rest:  # a write stops short when the disk fills up, and the next one says so
-            _bypass_cache(self._file, wanted=len(rest) == PIECE)
+        if self._size >= _SMALL:
+            _bypass_cache(self._file, wanted=True)
+            rest = rest[self._file.write(rest[: count - count % _PAGE]) :]
+        _bypass_cache(self._file, wanted=False)
+        while rest:  # the last part of a page, or what a full disk has left over, which raises here
             rest = rest[self._file.write(rest) :]
 
     def publish(self, name: str) -> str:
@@ -89,31 +97,20 @@ class Draft(io.RawIOBase):
         super().close()
 
 
-class Scan(io.RawIOBase):
-    """Reads a file, and hands its checksum to `at_end` before it reports the end."""
+def scan(path: Path, at_end: Callable[[str], None]) -> Generator[memoryview, None, None]:
+    """The file's pieces, read a little ahead. After the last, `at_end` gets the checksum."""
+    digest, size = xxhash.xxh3_64(), path.stat().st_size
 
-    def __init__(self, path: Path, at_end: Callable[[str], None]) -> None:
-        self._path, self._at_end, self._digest = path, at_end, xxhash.xxh3_64()
-        self._buffer, self._held, self._fetched = _buffer(), memoryview(b""), 0
+    def fetch(position: int) -> memoryview:
+        piece = _buffer().data
+        return piece[: os.preadv(file.fileno(), [piece], position)]
 
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._fetched - len(self._held)
-
-    def readinto(self, target: Any) -> int:
-        if not self._held:
-            self._fetch()
-        count = min(len(target), len(self._held))
-        target[:count], self._held = self._held[:count], self._held[count:]
-        return count
-
-    def _fetch(self) -> None:
-        with io.FileIO(self._path) as file:
-            _bypass_cache(file, wanted=self._fetched + PIECE <= os.fstat(file.fileno()).st_size)
-            self._held = self._buffer[: os.preadv(file.fileno(), [self._buffer.data], self._fetched)].data
-        self._digest.update(self._held)
-        self._fetched += len(self._held)
-        if not self._held:
-            self._at_end(self._digest.hexdigest())
+    with io.FileIO(path) as file, ThreadPoolExecutor(_AHEAD, "scan") as threads:
+        _bypass_cache(file, wanted=size >= _SMALL)
+        coming = (threads.submit(fetch, position) for position in range(0, size, PIECE))
+        pending = deque(islice(coming, 1))
+        while pending:
+            digest.update(piece := pending.popleft().result())
+            pending.extend(islice(coming, _AHEAD - len(pending)))
+            yield piece
+    at_end(digest.hexdigest())

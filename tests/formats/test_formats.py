@@ -1,5 +1,6 @@
 """The formats other than delimited text."""
 
+import gzip
 import json
 from datetime import date, datetime
 from decimal import Decimal
@@ -9,6 +10,9 @@ import pyarrow as pa
 import pytest
 
 from app.errors import Invalid
+from app.formats import registry
+from app.formats.options import Reading
+from app.formats.source import Source, split_name
 from tests.reading import arrow, parquet, read, read_fully, xlsx
 from tests.service import npy
 
@@ -189,3 +193,15 @@ def test_a_regression_target_can_be_the_label():
     assert read("f.ts", "@targetlabel true\n@data\n1,2:0.50\n", label_column="last") == [
         {"values": [1, 2], "label": "0.50"}
     ]
+
+
+def test_what_a_file_unpacks_to_is_limited(tmp_path):
+    files = {
+        "f.csv.gz": gzip.compress(b"1.5,2.5\n" * 200_000),
+        "f.parquet": parquet({"value": np.ones(200_000)}),
+        "f.xlsx": xlsx(one=[["x" * 30_000 + str(at)] for at in range(40)]),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(Invalid, match="over 1 MiB"):
+            [*registry.read(Source(tmp_path / name, split_name(name), Reading(), most_bytes=1 << 20))]

@@ -235,3 +235,20 @@ def test_the_commands(shared, tmp_path):
 def test_many_long_series_of_one_length_are_not_taken_for_recordings(embedded, count, lengths):
     embedded.upload("c", "s.npy", npy(np.random.default_rng(0).normal(size=(count, 6000))))
     assert embedded.get("c")["lengths"] == lengths
+
+
+@pytest.mark.parametrize("config", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("filename", "content", "harmed"),
+    [
+        ("f.csv", b"t0,t1\n1,2\n", b"t0,t1\n1,3\n"),
+        ("f.csv", b"t0,t1\n1,2\n", b't0,t1\n1,"\n'),
+        ("f.npy", npy(np.ones(9)), npy(np.zeros(9))),
+    ],
+    ids=["value", "syntax", "binary"],
+)
+def test_an_upload_that_is_damaged_in_the_store_is_not_imported(service, config, filename, content, harmed):
+    job = service.call("POST", "c/imports", params={"filename": filename}, content=content)
+    next((config.data_dir / "blobs").iterdir()).write_bytes(harmed)
+    assert service.finish(job)["error"]["code"] == "blob_damaged"
+    assert service.request("GET", "c").status_code == 404

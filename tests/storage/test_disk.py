@@ -21,8 +21,7 @@ def test_a_draft_is_unseen_until_it_is_whole_and_a_scan_gives_it_back(tmp_path, 
         assert not [*tmp_path.iterdir()]
         checksums.append(draft.publish("f"))
     assert (tmp_path / "f").read_bytes() == content
-    with disk.Scan(tmp_path / "f", checksums.append) as scan:
-        assert scan.readall() == content
+    assert b"".join(disk.scan(tmp_path / "f", checksums.append)) == content
     assert checksums == [xxhash.xxh3_64_hexdigest(content)] * 2
 
 

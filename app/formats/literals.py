@@ -1,0 +1,218 @@
+"""Kernels that read one plainly written number or timestamp. They decline all else, and never guess.
+
+Each reads `text[start:stop]`, and may look up to `MARGIN` bytes further. The byte at `stop` is no digit.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+
+from app.kernels import simd
+from app.kernels.jit import Array, f64, i64, inlined, kernel, u64
+
+MARGIN = 128
+NO_INTEGER = -(1 << 63)
+
+_SPACE, _PLUS, _MINUS, _POINT, _ZERO, _T, _Z, _E = b" +-.0TZe"
+_TENS = 10 ** np.arange(9, dtype=np.uint64)
+_EXACT_TENS = np.array([float(10**power) for power in range(23)])
+_SIGNED_TENS = np.array([_EXACT_TENS, -_EXACT_TENS])
+_FIRST_YEAR = 1600
+_MONTH_STARTS = np.arange(f"{_FIRST_YEAR}-01", "2400-01", dtype="M8[M]").astype("M8[D]").astype(np.int32)
+_FARTHEST = 250  # power of ten. Within it, no float is subnormal or infinite.
+
+
+def _leading_bits(power: int) -> tuple[int, int]:
+    """10^power is at least the first, and less than one more, times 2 to the second."""
+    scaled = (10 ** (power + _FARTHEST) << 1024) // 10**_FARTHEST
+    spare = scaled.bit_length() - 64
+    return scaled >> spare, spare - 1024
+
+
+_LEADS = np.array([_leading_bits(power)[0] for power in range(-_FARTHEST, _FARTHEST + 1)], np.uint64)
+_SCALES = np.array([2.0 ** _leading_bits(power)[1] for power in range(-_FARTHEST, _FARTHEST + 1)])
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def word(_: Any, text: Any, at: Any) -> Any:
+    """Eight bytes, the first lowest."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        byte = builder.gep(context.make_array(text)(context, builder, args[0]).data, [args[1]])
+        return builder.load(builder.bitcast(byte, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(text, types.intp), emit
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def _product(_: Any, digits: Any, lead: Any) -> Any:
+    """The upper half of the product, after `digits` is shifted left as far as it goes; and by how much that was."""
+    pair = types.UniTuple(types.uint64, 2)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        wide, shift = ir.IntType(128), builder.ctlz(args[0], ir.IntType(1)(0))
+        product = builder.mul(builder.zext(builder.shl(args[0], shift), wide), builder.zext(args[1], wide))
+        return context.make_tuple(builder, pair, [builder.trunc(builder.lshr(product, wide(64)), shift.type), shift])
+
+    return pair(types.uint64, types.uint64), emit
+
+
+@inlined
+def _eight(text: Array, at: int) -> tuple[Any, int]:
+    """Eight bytes less "0", and how many of them are digits before one is not."""
+    eight = word(text, at) ^ u64(0x3030303030303030)
+    return eight, simd.lowest_bit(i64(((eight + u64(0x7676767676767676)) | eight) & u64(0x8080808080808080))) >> 3
+
+
+@inlined
+def _value(eight: Any, count: int) -> Any:
+    """Of the first `count` digits, from 1 to 8."""
+    eight = ((eight << u64(64 - 8 * count)) * u64(10 << 8 | 1) >> u64(8)) & u64(0x00FF00FF00FF00FF)
+    eight = (eight * u64(100 << 16 | 1) >> u64(16)) & u64(0x0000FFFF0000FFFF)
+    return eight * u64(10_000 << 32 | 1) >> u64(32)
+
+
+@inlined
+def _digits(text: Array, at: int, value: Any) -> tuple[Any, int]:
+    """`value` with the digits from `at` appended, and where they end. It may overflow."""
+    count = 8
+    while count == 8:
+        eight, count = _eight(text, at)
+        if count:
+            value, at = value * _TENS[u64(count)] + _value(eight, count), at + count
+    return value, at
+
+
+@inlined
+def _scaled(digits: Any, power: int) -> float:
+    """digits * 10^power, correctly rounded, or NaN. See Lemire, "Number Parsing at a Gigabyte per Second"."""
+    if digits <= u64(1 << 53) and -22 <= power <= 22:  # both are exact, so there is one rounding
+        exact = f64(i64(digits))
+        return exact / _EXACT_TENS[u64(-power)] if power <= 0 else exact * _EXACT_TENS[u64(power)]  # type: ignore[no-any-return]
+    if digits == u64(0) or abs(power) > _FARTHEST:
+        return np.nan
+    upper, shift = _product(digits, _LEADS[power + _FARTHEST])
+    # The true product is in [upper, upper + 2). Where both ends round alike, so does it.
+    low = i64(upper >> u64(2))
+    if f64(low - 1) != f64(low + 2):
+        return np.nan
+    return f64(low) * 2.0**66 / f64(u64(1) << shift) * _SCALES[power + _FARTHEST]  # type: ignore[no-any-return]
+
+
+@kernel
+def _any_number(text: Array, start: int, stop: int, point: int) -> float:
+    while text[u64(start)] == _SPACE:
+        start += 1
+    negative = text[u64(start)] == _MINUS
+    start += negative
+    digits, at = _digits(text, start, u64(0))
+    count, power = at - start, 0
+    if at < stop and text[u64(at)] == point:
+        fraction = at + 1
+        digits, at = _digits(text, fraction, digits)
+        count, power = count + at - fraction, fraction - at
+    if count > 19:  # zeros that lead cannot overflow
+        while text[u64(start)] == _ZERO or text[u64(start)] == point:
+            count, start = count - (text[u64(start)] == _ZERO), start + 1
+    if at < stop and text[u64(at)] | 0x20 == _E:
+        sign = text[u64(at + 1)]
+        first = at + 1 + ((sign == _MINUS) | (sign == _PLUS))
+        exponent, at = _digits(text, first, u64(0))
+        power += -i64(exponent) if sign == _MINUS else i64(exponent)
+        count *= 0 < at - first < 5
+    if at != stop or not 0 < count <= 19:
+        return np.nan
+    return _scaled(digits, power) * (1 - 2 * negative)  # type: ignore[no-any-return]
+
+
+@inlined
+def number(text: Array, start: int, stop: int, point: int) -> float:
+    """NaN if it is declined. Most have a few digits on each side of the point, and those need no loop."""
+    negative = text[u64(start)] == _MINUS
+    whole, before = _eight(text, start + negative)
+    at = start + negative + before
+    fraction, after = _eight(text, at + 1)
+    if 0 < before < 8 and after and at + 1 + after == stop and text[u64(at)] == point:
+        digits = _value(whole, before) * _TENS[u64(after)] + _value(fraction, after)
+        return f64(i64(digits)) / _SIGNED_TENS[u64(negative), u64(after)]  # type: ignore[no-any-return]
+    return _any_number(text, start, stop, point)
+
+
+@inlined
+def integer(text: Array, start: int, stop: int) -> int:
+    """`NO_INTEGER` if it is declined."""
+    negative = text[u64(start)] == _MINUS
+    digits, at = _digits(text, start + negative, u64(0))
+    if at != stop or not 0 < at - start - negative <= 19 or i64(digits) < 0:
+        return NO_INTEGER
+    return i64(digits) * (1 - 2 * negative)  # type: ignore[no-any-return]
+
+
+def _form(spelling: bytes) -> tuple[np.uint64, ...]:
+    """For `_fields`. In the spelling, 0 stands for a digit and ? for any byte."""
+    kept = bytes(0 if byte == ord("?") else 0xFF for byte in spelling)
+    slack = bytes(0x76 if byte == _ZERO else 0x7F for byte in spelling)
+    return tuple(np.frombuffer(spelling + kept + slack, "<u8"))
+
+
+_MONTH, _DAY, _CLOCK, _OFFSET = map(_form, (b"0000-00-", b"00??????", b"00:00:00", b"00:00???"))
+
+
+@inlined
+def _fields(text: Array, at: int, form: tuple[Any, ...]) -> tuple[Any, bool]:
+    """Eight bytes, each the number that starts there with two digits, and whether the text has this form."""
+    spelling, kept, slack = form
+    digits = (word(text, at) ^ spelling) & kept
+    return digits * u64(10) + (digits >> u64(8)), ((digits + slack) | digits) & u64(0x8080808080808080) == u64(0)
+
+
+@inlined
+def _byte(fields: Any, place: int) -> int:
+    return i64(fields >> u64(8 * place)) & 0xFF  # type: ignore[no-any-return]
+
+
+@inlined
+def _seconds(text: Array, at: int, form: tuple[Any, ...]) -> int:
+    """Of a time of day, or -1."""
+    clock, sound = _fields(text, at, form)
+    hours, minutes, seconds = _byte(clock, 0), _byte(clock, 3), _byte(clock, 6)
+    return 3600 * hours + 60 * minutes + seconds if sound and hours < 24 and max(minutes, seconds) < 60 else -1
+
+
+@kernel
+def _with_ending(ticks: int, text: Array, at: int, stop: int, zoned: bool) -> int:
+    """After the seconds come their decimals, and the zone."""
+    if at < stop and text[u64(at)] == _POINT:
+        fraction, end = _digits(text, at + 1, u64(0))
+        if not 0 < end - at - 1 <= 6:
+            return NO_INTEGER
+        ticks, at = ticks + i64(fraction * _TENS[u64(at + 7 - end)]), end
+    sign = text[u64(at)]
+    if at + zoned == stop and (sign == _Z or not zoned):
+        return ticks
+    offset = _seconds(text, at + 1, _OFFSET) * 1_000_000
+    if zoned and at + 6 == stop and offset >= 0 and (sign == _PLUS) | (sign == _MINUS):
+        return ticks + offset if sign == _MINUS else ticks - offset
+    return NO_INTEGER
+
+
+@inlined
+def timestamp(text: Array, start: int, stop: int, zoned: bool) -> int:
+    """Microseconds since 1970, of 2024-01-31 or 2024-01-31 12:00:00.5, with Z or +01:00 if `zoned`. Or `NO_INTEGER`."""
+    (date, sound), (day, is_day) = _fields(text, start, _MONTH), _fields(text, start + 8, _DAY)
+    month = _byte(date, 5) - 1
+    months = u64((100 * _byte(date, 0) + _byte(date, 2) - _FIRST_YEAR) * 12 + month)
+    if not (sound and is_day and u64(month) < u64(12) and months < u64(len(_MONTH_STARTS) - 1)):
+        return NO_INTEGER
+    days = _MONTH_STARTS[months] + _byte(day, 0) - 1
+    if not _MONTH_STARTS[months] <= days < _MONTH_STARTS[months + u64(1)]:
+        return NO_INTEGER
+    if stop == start + 10:
+        return NO_INTEGER if zoned else days * 86_400_000_000
+    seconds, between = _seconds(text, start + 11, _CLOCK), text[u64(start + 10)]
+    if seconds < 0 or not (between == _SPACE) | (between == _T):
+        return NO_INTEGER
+    ticks = (days * 86_400 + seconds) * 1_000_000
+    return ticks if stop == start + 19 and not zoned else _with_ending(ticks, text, start + 19, stop, zoned)
