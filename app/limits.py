@@ -27,6 +27,14 @@ HEAD_BYTES = 64 << 10  # of a request's line and headers
 STALL_SECONDS = 60.0  # of silence in the middle of a request
 REQUESTS = 512  # under way in one process
 WAITING = 32  # slow requests that wait their turn in one process
+EXPLAINED_VALUES = 1 << 20  # of one series
+EXPLAINED_CELLS = 3e8  # at two bits each
+OUTLINES = 1_000  # series in a reply
+BUCKETS = 10_000  # in one channel's outline
+OUTLINED_BUCKETS = 1_000_000  # in a reply
+OUTLINED_VALUES = 1 << 32  # that are read for one reply
+PARSED_BYTES = 32 << 20
+PARSED_VALUES = 1 << 22
 
 # Work is counted in cells of a distance table before pruning. A core does about 10^10 a second.
 REQUEST_CELLS = 2e12

@@ -7,7 +7,6 @@ from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from fastapi.routing import iter_route_contexts
 from fastapi.security import HTTPBearer
 from pydantic import ValidationError
@@ -16,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from app import capacity, logs
-from app.api import collections, exports, health, jobs, keys, replies, search, upserts
+from app.api import collections, exports, health, jobs, keys, pages, replies, search, upserts, views
 from app.api.board import Seat
 from app.api.errors import error_reply
 from app.api.guard import Guard
@@ -50,20 +49,17 @@ def _routes() -> FastAPI:
         title="Wavekin",
         version=version("wavekin"),
         summary="Similarity search and classification for time series",
+        docs_url=None,
         redoc_url=None,
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # only so that /docs can send a key; the guard checks it
         responses={"4XX": failure, 422: failure, 503: failure, 504: failure},
         exception_handlers=dict.fromkeys(_HANDLED, _refuse),
     )
-    for router in (collections.router, exports.router, search.router, jobs.router):
+    for router in (collections.router, exports.router, search.router, views.router, jobs.router):
         api.include_router(router)
     api.include_router(keys.router)
     api.include_router(health.router)
-
-    @api.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return RedirectResponse("/docs")
-
+    pages.add_to(api)
     return api
 
 

@@ -49,19 +49,19 @@ async def read_body(scope: Scope, receive: Receive) -> bytes:
             return b"".join(chunks)
 
 
-async def read_upload(request: Request, keep: Callable[[bytes], None]) -> None:
+async def read_upload(request: Request, keep: Callable[[bytes], object], most: int | None = None) -> None:
     """Hand the body to `keep`, in order. That waits for the disk, so it runs in a thread while more arrives."""
 
     def keep_all(chunks: list[bytes]) -> None:
         for chunk in chunks:
             keep(chunk)
 
-    check_size(int(request.headers.get("content-length", 0)), limits.UPLOAD_BYTES)
+    check_size(int(request.headers.get("content-length", 0)), most := most or limits.UPLOAD_BYTES)
     chunks, size, handed = [], 0, 0
     keeping = asyncio.ensure_future(asyncio.sleep(0))
     try:
         async for chunk in request.stream():
-            check_size(size := size + len(chunk), limits.UPLOAD_BYTES)
+            check_size(size := size + len(chunk), most)
             chunks.append(chunk)
             if size - handed >= _HANDFUL:
                 await keeping

@@ -26,7 +26,10 @@ from app.storage.blobs import reaching_the_store
 router = APIRouter(prefix="/v1", route_class=StrictRoute, tags=["jobs"])
 
 _STARTS: dict[str, Any] = {"status_code": 202, "response_model": replies.Job}
-_FILE = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+FILE_BODY = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
 
 
 def _accepted(job: dict[str, Any]) -> Response:
@@ -34,7 +37,7 @@ def _accepted(job: dict[str, Any]) -> Response:
     return json_reply(job, 202, {"Location": f"/v1/jobs/{job['id']}"})
 
 
-@router.post("/collections/{name}/imports", openapi_extra={"requestBody": _FILE}, **_STARTS)
+@router.post("/collections/{name}/imports", openapi_extra={"requestBody": FILE_BODY}, **_STARTS)
 async def import_file(
     catalog: TheCatalog,
     name: Name,

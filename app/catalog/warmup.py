@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.catalog import parts, subsequences
+from app.catalog import explanations, parts, subsequences
 from app.catalog.settings import Settings
 from app.catalog.table import Table
 from app.catalog.validation import check_values
@@ -34,6 +34,7 @@ def warm_up() -> None:
 
     subsequences.warm_up(columns)
     formats.warm_up()
+    explanations.warm_up(shape, places[:2])
 
     frame = fit_frame(shape, places)
     bank = minirocket.fit(shape, places, *frame, np.random.default_rng(0))

@@ -1,0 +1,61 @@
+// Taking a file from the user, with the options that say how to read it.
+
+import { get, send } from "./api.js";
+import { h } from "./dom.js";
+import { field, select, slot } from "./widgets.js";
+
+let described;
+
+/** A view has one of these at most, and a file that is dropped anywhere on the page goes to it. */
+export function dropZone(title, signal, onFile) {
+  const input = h("input.unseen", { type: "file" });
+  const zone = h("label.drop", {}, input, h("strong", {}, title),
+    h("span.hint", {}, "or choose one: CSV, TSV, Excel, Parquet, Arrow, NumPy, JSON, .ts, .tsf or ARFF"));
+  input.onchange = () => {
+    const [file] = input.files;
+    input.value = "";
+    if (file) onFile(file);
+  };
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      zone.classList.toggle("over", type === "dragover");
+      if (type === "drop" && event.dataTransfer.files.length) onFile(event.dataTransfer.files[0]);
+    }, { signal });
+  }
+  return zone;
+}
+
+function control({ name, schema, description }) {
+  const { enum: values, type } = schema.anyOf?.[0] ?? schema;
+  const options = type === "boolean" ? ["true", "false"] : values;
+  const unset = schema.default ?? "automatic";
+  const input = options
+    ? select([["", unset], ...options.filter((value) => value !== unset).map((value) => [value, value])])
+    : h("input", { placeholder: unset, autocapitalize: "off" });
+  return field(name, Object.assign(input, { name }), description);
+}
+
+/** Fields for a route's parameters, from the API's own description, under the names that its errors use. */
+export function readingOptions(route, signal) {
+  const fields = slot(signal);
+  const load = () => fields.childElementCount || fields.show(async () => {
+    described ??= await send(get("openapi.json"));
+    const { parameters } = described.paths[`/v1/collections/{name}${route}`].post;
+    return h("div.fields.many", {}, parameters.filter((one) => one.in === "query" && one.name !== "filename").map(control));
+  });
+  const element = h("details", { ontoggle: load }, h("summary", {}, "How to read the file"), fields);
+  const read = () =>
+    Object.fromEntries([...fields.querySelectorAll("[name]")].filter((one) => one.value).map((one) => [one.name, one.value]));
+  return { element, read };
+}
+
+/** Save rows as a CSV file. Text that a spreadsheet would run gets an apostrophe, as in the server's exports. */
+export function downloadCsv(filename, rows) {
+  const cell = (value) =>
+    typeof value === "string" ? `"${value.replace(/^(?=\s*[=+\-@]|[\t\r'])/, "'").replaceAll('"', '""')}"` : (value ?? "");
+  const href = URL.createObjectURL(new Blob(["\uFEFF", ...rows.map((row) => `${row.map(cell)}\r\n`)], { type: "text/csv" }));
+  h("a", { href, download: filename }).click();
+  URL.revokeObjectURL(href);
+}

@@ -1,0 +1,68 @@
+// Getting series in and out, the collection's settings, and its recent jobs.
+
+import { at, get, key, send, urlOf } from "../api.js";
+import { curl, curlBox, quoted } from "../curl.js";
+import { h } from "../dom.js";
+import { number, seriesCount } from "../format.js";
+import { importer } from "../importer.js";
+import { KINDS } from "../jobs.js";
+import { go, link } from "../routes.js";
+import { button, card, hint, slot, table } from "../widgets.js";
+
+const SETTINGS = ["length", "channels", "channel_names", "normalize", "lengths", "missing", "group_by", "shards"];
+const RESULTS = { evaluate: "accuracy", cluster: "clusters" };
+
+function jobs({ collection: { name }, signal, changes }, activeIds) {
+  const request = get("v1/jobs", { collection: name, limit: 20 });
+  const row = (job) => [
+    KINDS[job.kind] ?? job.kind,
+    h(`span.state.${job.state}`, {}, job.state),
+    new Date(1000 * job.created_at).toLocaleString(),
+    job.finished_at && `${number(job.finished_at - job.created_at, 2)} s`,
+    job.error?.message ?? (job.result && RESULTS[job.kind] && h("a", { href: link(name, RESULTS[job.kind], { job: job.id }) }, "Show the result")),
+  ];
+  const draw = async (fetching) => {
+    const { jobs: recent } = await send(request, fetching);
+    return recent.length ? table(["Job", "State", "Queued", "Took", "Outcome"], recent.map(row)) : hint("No job has run yet.");
+  };
+  const list = slot(signal, draw);
+  let seen = activeIds();
+  changes.addEventListener("change", () => {
+    if (seen !== activeIds()) list.show(draw);
+    seen = activeIds();
+  });
+  return card("Recent jobs", null, list, curlBox(request));
+}
+
+function exporting(name) {
+  const request = (format) => get(at(name, "/export"), { format });
+  return card("Export", null,
+    // A link cannot carry a key, and a file of gigabytes is too much to gather in the page.
+    key.get()
+      ? hint("With a key, export by “wavekin export” or by this call.")
+      : h("div.row", {}, ["parquet", "csv", "ts"].map((format) => h("a.button", { href: urlOf(request(format)), target: "_blank" }, format))),
+    curlBox(`${curl(request("parquet"))} -o ${quoted(`${name}.parquet`)}`));
+}
+
+function settings(page) {
+  const { name } = page.collection;
+  const [request, outcome] = [{ method: "DELETE", path: at(name) }, slot(page.signal)];
+  const remove = () => confirm(`Delete ${name} and its ${seriesCount(page.collection.count)}? This cannot be undone.`) &&
+    outcome.show(async () => {
+      await send(request);
+      go("#/");
+    });
+  const set = SETTINGS.filter((setting) => page.collection[setting] != null);
+  return card("Settings", button("Delete the collection", remove, "small.danger"), outcome,
+    h("dl.facts", {}, set.map((setting) => h("div", {}, h("dt", {}, setting), h("dd", {}, [page.collection[setting]].flat().join(", "))))));
+}
+
+export function data(page) {
+  const { name } = page.collection;
+  return [
+    h("div.pair", {},
+      card("Add series", null, importer("Drop a file to import", page.signal, () => name)),
+      h("div.stack", {}, settings(page), exporting(name))),
+    jobs(page, () => String(page.collection.active_jobs.map((job) => job.id + job.state))),
+  ];
+}
