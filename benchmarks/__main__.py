@@ -18,6 +18,7 @@ SUITES = [
     "upserts",
     "growth",
     "live",
+    "speed",
     "tightness",
     "subsequences",
 ]

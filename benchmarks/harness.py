@@ -40,7 +40,7 @@ class Server(Service):
 
     def finish(self, job):
         path = f"/v1/jobs/{job['id']}"
-        wait_until(lambda: self.get(path)["finished_at"] or time.sleep(0.05), 3600)
+        wait_until(lambda: self.get(path)["finished_at"] or time.sleep(0.005), 3600)
         return self.get(path)
 
     def settle(self, name):
@@ -55,12 +55,12 @@ class Server(Service):
         return job["result"]
 
     @contextmanager
-    def poster(self, path):
+    def poster(self, path, method="POST"):
         """A function from a body to the parsed reply, by the standard library's client, which is lighter than httpx."""
         with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
 
-            def post(body):
-                connection.request("POST", f"/v1/collections/{path}", body)
+            def post(body, path=path):
+                connection.request(method, path if path.startswith("/") else f"/v1/collections/{path}", body)
                 reply = connection.getresponse()
                 assert reply.status == 200, reply.read()
                 return orjson.loads(reply.read())

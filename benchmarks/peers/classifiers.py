@@ -46,3 +46,12 @@ def minirocket(path, most):
 def all_of(calls):
     """Several of the above in one process, because importing them is slow."""
     return {name: globals()[function](**arguments) for name, (function, arguments) in calls.items()}
+
+
+def one_pair(length, channels, radius):
+    """Seconds for one DTW distance in dtaidistance's C, with no pruning."""
+    from dtaidistance import dtw_ndim
+
+    series = np.random.default_rng(0).standard_normal((max(2, min(60, 20_000 // length)), length, channels))
+    pairs = len(series) * (len(series) - 1) // 2
+    return best_of(lambda: dtw_ndim.distance_matrix_fast(series, window=radius + 1, parallel=False))[0] / pairs
