@@ -14,6 +14,7 @@ from app.kernels.simd import prefetch
 _REFINEMENTS = 2  # passes of k-means, which make the leaves into rounder cells
 _PROBES = 32
 _CHUNK = 8192
+_ALL_READ, _GROUP, _GROUPS_READ = 8192, 256, 12  # centres, centres, and groups of them
 
 
 class Cells(NamedTuple):
@@ -62,15 +63,27 @@ def _nearest(cells: Cells, codes: Array, probes: Array, count: int) -> Array:
     return out
 
 
-def _nearest_centres(codes: Array, centres: Array, count: int) -> Array:
-    cuts = np.append(np.arange(0, len(centres), 256), len(centres))
-    every = np.broadcast_to(np.arange(len(cuts) - 1), (len(codes), len(cuts) - 1))
-    return _nearest(_cells(centres, cuts), codes, every, min(count, len(centres)))
-
-
 def _grouped(cell_of: Array, cells: int) -> tuple[Array, Array]:
     cuts = np.concatenate([[0], np.cumsum(np.bincount(cell_of, minlength=cells))])
     return np.argsort(cell_of, kind="stable"), cuts
+
+
+def _refined(codes: Array, centres: Array) -> Array:
+    """The centres after a pass of k-means. Those that are nearest to no code are dropped."""
+    members, cuts = _grouped(_nearest_centres(codes, centres, 1)[:, 0], len(centres))
+    return centres_of(codes[members], np.unique(cuts))
+
+
+def _nearest_centres(codes: Array, centres: Array, count: int) -> Array:
+    """Many centres are themselves put into cells, of which a code reads a few, or the work would be quadratic."""
+    cuts = np.append(np.arange(0, len(centres), _GROUP), len(centres))
+    if len(centres) <= _ALL_READ:
+        every = np.broadcast_to(np.arange(len(cuts) - 1), (len(codes), len(cuts) - 1))
+        return _nearest(_cells(centres, cuts), codes, every, min(count, len(centres)))
+    coarse = _refined(centres, centres_of(centres, cuts))
+    members, cuts = _grouped(_nearest_centres(centres, coarse, 1)[:, 0], len(coarse))
+    found = _nearest(_cells(centres[members], cuts), codes, _nearest_centres(codes, coarse, _GROUPS_READ), count)
+    return members.astype(np.int32)[found]  # type: ignore[no-any-return]
 
 
 def near_neighbors(codes: Array, leaf_cuts: Array, count: int) -> Array:
@@ -81,8 +94,7 @@ def near_neighbors(codes: Array, leaf_cuts: Array, count: int) -> Array:
     short = np.ascontiguousarray(codes[:, :128])
     centres = centres_of(short, leaf_cuts)
     for _ in range(_REFINEMENTS):
-        members, cuts = _grouped(_nearest_centres(short, centres, 1)[:, 0], len(centres))
-        centres = centres_of(short[members], np.unique(cuts))
+        centres = _refined(short, centres)
     probes = _nearest_centres(short, centres, _PROBES)
     members, cuts = _grouped(probes[:, 0], len(centres))
     # Equal codes all land in one cell. Only a sample of such a crowd is offered, or the work would be quadratic.

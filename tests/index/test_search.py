@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.index import building
+from app.index import building, neighbors
 from app.index import index as index_module
 from app.index.codebook import fit_codebook
 from app.index.effort import plan_for
@@ -166,6 +166,15 @@ def test_a_budget_is_kept_and_more_of_it_finds_more(hard):
         assert not proved.any()
         recalls.append(recall_of(rows, index, visiting, Plan(0, budget, False), 10))
     assert recalls[0] < recalls[1] < 0.8 < recalls[2]
+
+
+def test_neighbours_are_still_found_when_centres_are_read_by_groups(monkeypatch):
+    monkeypatch.setattr(neighbors, "_ALL_READ", 50)
+    monkeypatch.setattr(neighbors, "_GROUP", 8)
+    codes = np.random.default_rng(0).integers(-60, 60, (4000, 64)) * (np.arange(64) < 6)
+    found = neighbors.near_neighbors(codes.astype(np.int8), np.arange(0, 4001, 20), 8)[:200, :8]
+    squares = np.square(codes[:200, None, :6] - codes[:, :6]).sum(axis=2)
+    assert (np.take_along_axis(squares, found, 1) == np.sort(squares)[:, :8]).mean() > 0.98
 
 
 def test_easy_series_get_no_graph():
