@@ -27,9 +27,9 @@ def _series(count, channels, length, seed):
     """Windows of three generated signals in turn, which are their classes."""
     each = -(-count // len(_CLASSES))
     signals = [data.generated(name, each * channels * length, seed).astype(np.float32) for name in _CLASSES]
-    return np.stack([signal.reshape(each, channels, length) for signal in signals], axis=1).reshape(-1, channels, length)[
-        :count
-    ]
+    return np.stack([signal.reshape(each, channels, length) for signal in signals], axis=1).reshape(
+        -1, channels, length
+    )[:count]
 
 
 def _as_table(series):
@@ -111,14 +111,20 @@ class Trial:
         pair = self.bench.peer("classifiers.one_pair", length=self.length, channels=self.channels, radius=radius)
         for measure in ("auto", "dtw", "adtw", "msm", "dcs"):
             try:
-                seconds, carrying = search("classify", measure=measure, params={"radius": radius} if measure == "dtw" else None)
+                seconds, carrying = search(
+                    "classify", measure=measure, params={"radius": radius} if measure == "dtw" else None
+                )
             except AssertionError:  # past the limit on a request's work
                 seconds, carrying = None, 0
             yield f"Classify, {measure}", seconds, carrying + pair * self.count
         patterns = np.ascontiguousarray(self.asked[..., : min(256, self.length // 2)])
         seconds, carrying = self._request(server, "c/subsequences", [as_json(values=one) for one in patterns])
         kernel = patterns[0].reshape(self.channels, -1)[0]
-        yield "Subsequences", seconds, carrying + best_of(lambda: scipy.signal.oaconvolve(self.series.ravel(), kernel))[0]
+        yield (
+            "Subsequences",
+            seconds,
+            carrying + best_of(lambda: scipy.signal.oaconvolve(self.series.ravel(), kernel))[0],
+        )
 
     def analysing(self, server):
         some = self.flat[:500]
@@ -136,9 +142,14 @@ class Trial:
         yield "Write a series", seconds, carrying + best_of(lambda: _durably(self.folder, bodies[0]))[0]
         queries = [as_json(values=query, k=1) for query in self.asked]
         with server.poster("c/series") as write, server.poster("c/query") as post:
-            firsts = [(write(body), timed(partial(post, query))[0])[1] for body, query in zip(bodies[::-1], queries[20:] or queries, strict=False)]
+            firsts = [
+                (write(body), timed(partial(post, query))[0])[1]
+                for body, query in zip(bodies[::-1], queries[20:] or queries, strict=False)
+            ]
             yield "First query after a write", np.median(firsts), _median(post, queries)
-        seconds, carrying = self._request(server, "c/delete", [as_json(ids=[f"new-{row}"]) for row in range(len(bodies))])
+        seconds, carrying = self._request(
+            server, "c/delete", [as_json(ids=[f"new-{row}"]) for row in range(len(bodies))]
+        )
         yield "Delete a series", seconds, carrying + best_of(lambda: _durably(self.folder, b"0"))[0]
 
     def commands(self, server):
@@ -174,14 +185,19 @@ def _many_collections(bench):
     for some in (names[:1], names):
         with bench.scratch() as folder:
             with bench.server(folder, "--no-worker") as server:
-                filling = timed(lambda: [(server.call("PUT", name), server.call("POST", f"{name}/series", content=body)) for name in some])[0]
+                filling = timed(
+                    lambda some=some: [
+                        (server.call("PUT", name), server.call("POST", f"{name}/series", content=body)) for name in some
+                    ]
+                )[0]
             with bench.server(folder, "--no-worker") as server, server.poster("") as post:
                 found.append(
                     {
                         "Collections": len(some),
                         "Create and fill one": filling / len(some) * 1e3,
                         "Start": server.started_in * 1e3,
-                        "Query each in turn": _median(lambda name: post(query, f"{name}/query"), (some * 500)[:1000]) * 1e3,
+                        "Query each in turn": _median(lambda name: post(query, f"{name}/query"), (some * 500)[:1000])
+                        * 1e3,
                         "List": best_of(lambda: server.get("/v1/collections"))[0] * 1e3,
                         "Memory, MB": server.memory() / 1e6,
                     }
@@ -192,15 +208,20 @@ def _many_collections(bench):
 def run(bench):
     cells = {}
     for shape in SHAPES:
-        title = "{:,} × {} × {:,}".format(*shape)
+        title = "{:,} x {} x {:,}".format(*shape)
         if bench.chosen([str(shape[0])]):
             with bench.scratch() as folder:
                 trial = Trial(bench, folder, shape)
-                for steps in ((trial.storing, trial.searching, trial.analysing, trial.commands, trial.changing), (trial.starting,)):
+                for steps in (
+                    (trial.storing, trial.searching, trial.analysing, trial.commands, trial.changing),
+                    (trial.starting,),
+                ):
                     with bench.server(Path(folder) / "store") as server:
                         for feature, *seconds in (found for step in steps for found in step(server)):
                             cells.setdefault(feature, {"Feature": feature})[title] = _cell(*seconds)
                             print(title, feature, _cell(*seconds), file=sys.stderr)
-    table("Milliseconds, and in brackets the ratio to the yardstick, by series × channels × length", list(cells.values()))
+    table(
+        "Milliseconds, and in brackets the ratio to the yardstick, by series x channels x length", list(cells.values())
+    )
     if bench.chosen(["collections"]):
         table("Milliseconds with many collections of 50 series", _many_collections(bench))

@@ -83,7 +83,7 @@ def _nearest_centres(codes: Array, centres: Array, count: int) -> Array:
     coarse = _refined(centres, centres_of(centres, cuts))
     members, cuts = _grouped(_nearest_centres(centres, coarse, 1)[:, 0], len(coarse))
     found = _nearest(_cells(centres[members], cuts), codes, _nearest_centres(codes, coarse, _GROUPS_READ), count)
-    return members.astype(np.int32)[found]  # type: ignore[no-any-return]
+    return members.astype(np.int32)[found]
 
 
 def near_neighbors(codes: Array, leaf_cuts: Array, count: int) -> Array:
