@@ -178,31 +178,27 @@ def _cell(seconds, yardstick):
     return f"{shown} ({float(f'{seconds / yardstick:.2g}'):g})" if yardstick else shown
 
 
-def _many_collections(bench):
-    series, names = _series(50, 1, 97, seed=13)[:, 0], [f"c{number}" for number in range(_COLLECTIONS)]
-    rows = [{"values": one, "label": _CLASSES[row % 3]} for row, one in enumerate(series)]
-    body, query, found = as_json(series=rows), as_json(values=series[0]), []
-    for some in (names[:1], names):
-        with bench.scratch() as folder:
-            with bench.server(folder, "--no-worker") as server:
-                filling = timed(
-                    lambda some=some: [
-                        (server.call("PUT", name), server.call("POST", f"{name}/series", content=body)) for name in some
-                    ]
-                )[0]
-            with bench.server(folder, "--no-worker") as server, server.poster("") as post:
-                found.append(
-                    {
-                        "Collections": len(some),
-                        "Create and fill one": filling / len(some) * 1e3,
-                        "Start": server.started_in * 1e3,
-                        "Query each in turn": _median(lambda name: post(query, f"{name}/query"), (some * 500)[:1000])
-                        * 1e3,
-                        "List": best_of(lambda: server.get("/v1/collections"))[0] * 1e3,
-                        "Memory, MB": server.memory() / 1e6,
-                    }
-                )
-    return found
+def _with_collections(bench, count):
+    series, names = _series(50, 1, 97, seed=13)[:, 0], [f"c{number}" for number in range(count)]
+    body = as_json(series=[{"values": one, "label": _CLASSES[row % 3]} for row, one in enumerate(series)])
+    query = as_json(values=series[0])
+    with bench.scratch() as folder:
+        with bench.server(folder, "--no-worker") as server:
+
+            def fill(name):
+                server.call("PUT", name)
+                server.call("POST", f"{name}/series", content=body)
+
+            filling = np.median([timed(partial(fill, name))[0] for name in names])
+        with bench.server(folder, "--no-worker") as server, server.poster("") as post:
+            seconds = {
+                "Create and fill one": filling,
+                "Start": server.started_in,
+                "Query each in turn": _median(lambda name: post(query, f"{name}/query"), (names * 1000)[:1000]),
+                "List": best_of(lambda: server.get("/v1/collections"))[0],
+            }
+            milliseconds = {name: 1e3 * value for name, value in seconds.items()}
+            return {"Collections": count, **milliseconds, "Memory, MB": server.memory() / 1e6}
 
 
 def run(bench):
@@ -224,4 +220,6 @@ def run(bench):
         "Milliseconds, and in brackets the ratio to the yardstick, by series x channels x length", list(cells.values())
     )
     if bench.chosen(["collections"]):
-        table("Milliseconds with many collections of 50 series", _many_collections(bench))
+        table(
+            "Milliseconds with many collections of 50 series", [_with_collections(bench, n) for n in (1, _COLLECTIONS)]
+        )

@@ -9,7 +9,8 @@ from app.kernels.jit import Array
 
 Curves = dict[int, Array]  # for each calibrated k, a row for each plan by rising effort: breadth, budget, slack, recall
 
-_CAUTION = 0.97  # of the share that may be missed: the finished index also has the series that calibration held out
+# Linking in the series that calibration held out costs about so much recall, and at most this share of the misses.
+_LOST, _LOST_SHARE = 0.004, 0.08
 
 
 def curve_of(points: list[tuple[Plan, float]]) -> Array:
@@ -25,7 +26,7 @@ def plan_for(curves: Curves, k: int, recall: float) -> Plan | None:
 
     None if no curve around k reaches the recall.
     """
-    ks, recall = sorted(curves), 1 - _CAUTION * (1 - recall)
+    ks, recall = sorted(curves), recall + min(_LOST, _LOST_SHARE * (1 - recall))
     around = sorted({*[known for known in ks if known <= k][-1:], *[known for known in ks if known >= k][:1]})
     if not around or any(curves[known][:, 3].max(initial=0) < recall for known in around):
         return None
