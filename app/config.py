@@ -15,6 +15,7 @@ class Config(BaseSettings):
     database_url: str | None = None
     blob_url: str | None = None
     api_key: str | None = None
+    ray_address: str | None = None
     memory_limit: ByteSize | None = None  # for each process
     request_seconds: float = Field(300, gt=0)
     drain_seconds: int = Field(0, ge=0)

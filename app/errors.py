@@ -9,6 +9,9 @@ class WavekinError(Exception):
         self.code = code
         self.message = message
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.code, self.message), vars(self)
+
 
 class Malformed(WavekinError):
     status = 400

@@ -21,6 +21,7 @@ SUITES = [
     "speed",
     "tightness",
     "subsequences",
+    "shards",
 ]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

@@ -95,13 +95,14 @@ class Bench:
         return tempfile.TemporaryDirectory(dir=self.work)
 
     @contextmanager
-    def server(self, folder, *options, threads=None, database_url=None):
+    def server(self, folder, *options, threads=None, database_url=None, ray_address=None):
         """A ready server on the store in a folder."""
         port, started = free_port(), time.perf_counter()
         command = [Path(sys.executable).with_name("wavekin"), "serve", "--port", str(port), *options]
         settings = {name: value for name, value in os.environ.items() if not name.startswith("WAVEKIN_")}
         settings |= {"WAVEKIN_DATA_DIR": str(folder)} | ({"NUMBA_NUM_THREADS": str(threads)} if threads else {})
         settings |= {"WAVEKIN_DATABASE_URL": database_url} if database_url else {}
+        settings |= {"WAVEKIN_RAY_ADDRESS": ray_address} if ray_address else {}
         with (
             (self.work / "server.log").open("a") as log,
             subprocess.Popen(command, env=settings, stderr=log) as process,

@@ -42,8 +42,8 @@ def error_of(reply, status):
 class Service:
     """Paths without a leading slash are under /v1/collections/."""
 
-    def __init__(self, config, http):
-        self.config, self.http = config, http
+    def __init__(self, config, http, cluster=None):
+        self.config, self.http, self.cluster = config, http, cluster
 
     def request(self, method, path, json=None, **options):
         return self.http.request(method, path if path[0] == "/" else f"/v1/collections/{path}", json=json, **options)
@@ -80,7 +80,7 @@ class Service:
     @contextmanager
     def worker(self, handlers=HANDLERS):
         """It has a catalog of its own, as a worker in another process would."""
-        catalog = Catalog(self.config)
+        catalog = Catalog(self.config, self.cluster)
         with closing(catalog.database):
             yield Worker(catalog, handlers), catalog
 
@@ -111,8 +111,8 @@ class Service:
 
 
 @contextmanager
-def running(config):
-    catalog = Catalog(config)
+def running(config, cluster=None):
+    catalog = Catalog(config, cluster)
     catalog.database.migrate()
     server = Server(catalog, config)
     server.application.start(warm_up, lambda: None)
@@ -122,7 +122,7 @@ def running(config):
         try:
             with httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=120) as http:
                 wait_until(lambda: http.get("/readyz").is_success, 300)
-                service = Service(config, http)
+                service = Service(config, http, cluster)
                 service.server, service.catalog = server, catalog
                 yield service
         finally:

@@ -4,7 +4,7 @@ import os
 import sys
 
 from app import logs
-from app.catalog.catalog import Catalog
+from app.cluster import open_catalog
 from app.config import Config
 from workers.loop import LANES, Worker
 from workers.supervisor import follow_supervisor
@@ -14,7 +14,7 @@ def main(lane: str) -> None:
     logs.start(Config())
     if lane == "compute":
         os.nice(10)  # queries come first
-    worker = Worker(Catalog(Config()), LANES[lane])
+    worker = Worker(open_catalog(Config()), LANES[lane])
 
     def end() -> None:
         try:

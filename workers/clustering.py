@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.catalog import analysis
+from app.catalog import analysis, gathering
 from workers.task import Task
 
 
@@ -10,8 +10,9 @@ def run(task: Task) -> None:
     from scipy.cluster import hierarchy  # slow, and most workers never need it
     from scipy.spatial.distance import squareform
 
-    request, snapshot = analysis.Clustering(**task.job.params), task.snapshot()
-    measure, rows = request.resolve(snapshot)
+    request, collection = analysis.Clustering(**task.job.params), task.collection()
+    measure = request.resolve(collection)
+    snapshot, rows, _ = gathering.drawn(collection, None, request.filter)
     # A series' DCS score against itself is not 0, hence no check of the diagonal.
     linkage = hierarchy.average(squareform(analysis.matrix(snapshot, measure, rows, task.stage(0, 0.95)), checks=False))
     gaps = np.diff(linkage[:, 2], prepend=linkage[0, 2])

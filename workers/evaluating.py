@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app import limits
-from app.catalog import search
+from app.catalog import gathering, search
 from app.catalog.analysis import Evaluation
 from app.catalog.validation import check_values
 from app.catalog.view import Snapshot
@@ -21,6 +21,7 @@ from workers.task import Task
 _FOLDS = 10
 _REFITTED = 3000  # series, when each fold needs a fit
 _MISTAKES = 20
+_STORED = 1_000_000  # the most series of a sharded collection to classify against
 
 
 class Verdict(NamedTuple):
@@ -96,21 +97,24 @@ def _report(verdicts: list[Verdict]) -> dict[str, Any]:
 
 
 def run(task: Task) -> None:
-    request, snapshot = Evaluation(**task.job.params), task.snapshot()
+    request = Evaluation(**task.job.params)
     test = task.catalog.current(request.test_collection) if request.test_collection else None
-    measure, rows = request.resolve(snapshot, test)
-    source = test or snapshot
-    asked = np.flatnonzero(test.columns.labelled) if test else rows
+    measure, stored = request.resolve(task.collection(), test, _STORED)
+    snapshot, rows, _ = stored
+    measure = snapshot.attached(measure)
+    if test:  # a shard keeps a revision for a short time only
+        test = task.catalog.current(test.record.name)
+    source, asked, total = gathering.drawn(test, request.sample, labelled=True) if test else stored
     asked = asked[balanced_order(source.columns.labels[asked], np.random.default_rng(0))]
     affordable = int(limits.JOB_CELLS / 10 / (measure.cells(snapshot.corpus.shape) * len(rows)))
     most = min(len(asked), request.sample, affordable)
     verdicts = []
     for verdict in (
-        _classify(snapshot, measure, rows, request.k, test, asked[:most])
+        _classify(snapshot, measure, rows, request.k, source, asked[:most])
         if test
         else _cross_validate(snapshot, measure, request.k, asked, most)
     ):
         verdicts.append(verdict)
         task.progress(len(verdicts) / (most + 1))
     how = {"measure": measure.name, "params": vars(measure), "k": request.k, "test_collection": request.test_collection}
-    task.succeed(how | {"sampled": most < len(asked)} | _report(verdicts))
+    task.succeed(how | {"sampled": most < total, "compared_with": len(rows)} | _report(verdicts))

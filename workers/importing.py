@@ -16,6 +16,8 @@ from app import limits
 from app.catalog import parts, writes
 from app.catalog.appends import Appends, check_appendable
 from app.catalog.catalog import Change
+from app.catalog.census import toll_of_ids
+from app.catalog.collection import Collection
 from app.catalog.fitting import Fitting, asked_settings
 from app.catalog.settings import Settings
 from app.catalog.validation import check_distinct
@@ -69,10 +71,24 @@ def _identical(snapshot: Snapshot, batch: Batch, rows: Array) -> Array:
     return same
 
 
+def _compared(snapshot: Snapshot, batch: Batch) -> Array:
+    rows = snapshot.columns.find(batch.ids)
+    return np.stack([rows >= 0, _identical(snapshot, batch, rows)])
+
+
+def _standing(collection: Collection, batch: Batch) -> Array:
+    """Which of the batch's ids are taken, and which of those by the same series."""
+    standing = np.stack([toll_of_ids(collection, batch.ids)[0]] * 2)
+    if standing.any():
+        for some, found in collection.dealt(_compared, batch.ids, batch):
+            standing[:, some] = found
+    return standing
+
+
 class _Import:
     """One attempt, against one snapshot, or against none if the collection is missing."""
 
-    def __init__(self, task: Task, request: Importing, seen: Snapshot | None) -> None:
+    def __init__(self, task: Task, request: Importing, seen: Collection | None) -> None:
         self._task, self._request, self._seen = task, request, seen
         target = Target.of(seen.settings.model_dump() if seen else asked_settings(request))
         blobs, upload, self._sound = task.catalog.blobs, task.job.params["file"], Event()
@@ -102,6 +118,18 @@ class _Import:
             ids = pc.coalesce(cells.joined(request.id_prefix or "", own), ids)
         return replace(batch, ids=ids)
 
+    def _store(self, placed: tuple[int, pa.Table]) -> list[Blob]:
+        shards = self._seen.settings.shards if self._seen else self._request.shards or 1
+        return self._task.catalog.store_part(placed[1], shards, self._task.job.id, placed[0])
+
+    def _look_again(self) -> None:
+        """A shard keeps a revision for less time than a file may take."""
+        if self._seen and self._seen.settings.shards > 1:
+            now = self._task.collection()
+            if (now.record.id, now.settings) != (self._seen.record.id, self._seen.settings):
+                raise _Overtaken
+            self._seen = self._appends.seen = now
+
     def _parts_of(self, batch: Batch) -> Iterator[pa.Table]:
         assert batch.ids is not None
         self._task.check()
@@ -111,8 +139,9 @@ class _Import:
             if index >= 0:
                 message = f"{batch.values.name(index)}: its metadata is over {limits.METADATA_BYTES} bytes as JSON."
                 raise Invalid("bad_metadata", message)
-        if self._seen and (taken := (rows := self._seen.columns.find(batch.ids)) >= 0).any():
-            same, policy = _identical(self._seen, batch, rows), self._request.on_conflict
+        self._look_again()
+        if self._seen and (standing := _standing(self._seen, batch)).any():
+            (taken, same), policy = standing, self._request.on_conflict
             self._counts["unchanged"] += int(same.sum())
             if len(clashes := np.flatnonzero(taken & ~same)) and policy == "error":
                 where, held = batch.values.name(int(clashes[0])), quoted(batch.ids[clashes[0]].as_py())
@@ -155,7 +184,8 @@ class _Import:
         if self._seen and self._request.on_conflict == "append":
             check_appendable(self._seen.settings)
         try:
-            self._blobs = [*ahead(partial(catalog.store, job_id=job.id), self._parts())]
+            placed = ((self._labels.total(), part) for part in self._parts())  # after so many upserted series
+            self._blobs = [blob for blobs in ahead(self._store, placed) for blob in blobs]
         finally:
             if not (self._sound.is_set() or self._task.lost):  # damage in the store is not to be blamed on the file
                 catalog.blobs.path(job.params["file"])
@@ -163,28 +193,28 @@ class _Import:
 
     def commit(self, change: Change | None, settings: Settings) -> None:
         before = self._seen.settings if self._seen else settings
-        if change is None or change.snapshot.settings not in (before, settings):
+        if change is None or change.collection.settings not in (before, settings):
             raise _Overtaken
-        rows = np.concatenate([np.empty(0, np.int64), *map(change.snapshot.columns.find, self._written)])
-        replaced = rows[rows >= 0]
-        if (len(replaced) and self._request.on_conflict != "replace") or not self._appends.still_fit(change.snapshot):
+        ids = pa.concat_arrays([parts.strings([]), *self._written])
+        toll = toll_of_ids(change.collection, ids)[1]
+        if (toll.ended and self._request.on_conflict != "replace") or not self._appends.still_fit(change.collection):
             raise _Overtaken
-        result: dict[str, Any] = {"created": len(rows) - len(replaced), "replaced": len(replaced), **self._counts}
+        result: dict[str, Any] = {"created": len(ids) - toll.ended, "replaced": toll.ended, **self._counts}
         jobs.succeed(change.tx, self._task.job, result | {"notes": []} | self._source.report | settings.model_dump())
         if self._blobs:
-            writes.commit(change, writes.Staged(None, self._blobs), writes.Effect(replaced, self._labels), settings)
+            writes.commit(change, writes.Staged(None, self._blobs), writes.Effect(toll, self._labels), settings)
 
 
 def run(task: Task) -> None:
     request, catalog = Importing(**task.job.params["request"]), task.catalog
     for _ in range(3):
         try:
-            seen = task.snapshot()
+            seen = task.collection()
         except NotFound:
             seen = None
         attempt = _Import(task, request, seen)
-        settings = attempt.read()
         try:
+            settings = attempt.read()
             with catalog.changing(seen) if seen else catalog.founding(task.job.collection, settings) as change:
                 return attempt.commit(change, settings)
         except _Overtaken:

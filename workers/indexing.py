@@ -2,16 +2,20 @@
 
 An automatic job keeps the present encoder, and embeds only the new series, until the collection has doubled or drifted.
 It keeps the graph and the calibration too, and links the new series in, until an eighth of the series have changed.
+Shards have one encoder, which is trained on a sample from all, and each has an index of its own.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from app.catalog import derived
+from app.catalog import derived, gathering
+from app.catalog.collection import Collection
 from app.catalog.derived import INDEX
 from app.catalog.requests import WIDEST, Indexing, check_indexable
 from app.catalog.view import Snapshot
@@ -23,11 +27,12 @@ from app.kernels import pool
 from app.kernels.frame import fit_frame, narrowed
 from app.kernels.jit import Array
 from app.kernels.rows import Rows, rows_in
-from workers.task import Task
+from workers.task import Artifacts, Task
 
 Progress = Callable[[float], None]
 
 _SAMPLE = 40_000
+_DRAWN = 5 * _SAMPLE  # from shards, for SEAsam to choose among
 _NEIGHBORS = 5
 _STALE = 1 / 8  # of the series
 
@@ -35,9 +40,9 @@ _STALE = 1 / 8  # of the series
 class Model(NamedTuple):
     book: Codebook
     summary: Summary
-    summaries: Array  # of the live rows
+    summaries: Array | None  # of the live rows, if they are known
     info: dict[str, Any]  # which stays with the encoder from build to build
-    stored: derived.Arrays | None = None  # the index that it was carried over from
+    carried: bool = False  # over from the last build
 
 
 def _embed(summary: Summary, rows: Rows, book: Codebook, members: Array, progress: Progress) -> Array:
@@ -76,72 +81,115 @@ def fit(rows: Rows, members: Array, options: Indexing, progress: Progress, *, pr
     )
 
 
-def _carry_over(task: Task, snapshot: Snapshot, members: Array) -> Model | None:
-    previous, rows = snapshot.artifacts.get(INDEX), snapshot.corpus.rows
-    if not task.job.automatic or previous is None or len(members) >= 2 * previous.info["model"]["fitted_to"]:
+def _encoder_of(snapshot: Snapshot) -> tuple[Codebook, Summary] | None:
+    if INDEX not in snapshot.artifacts:
         return None
-    stored = derived.stored_arrays(task.catalog.blobs, previous)
-    book, summary = codebook_of(stored), summary_of(stored["summary"])
+    stored = derived.stored_arrays(snapshot.blobs, snapshot.artifacts[INDEX])
+    return codebook_of(stored), summary_of(stored["summary"])
+
+
+def _carry_over(collection: Collection, rows: Rows, members: Array) -> Model | None:
+    previous = collection.artifacts.get(INDEX)
+    if previous is None or collection.count >= 2 * previous.info["model"]["fitted_to"]:
+        return None
+    book, summary = next(filter(None, collection.each(_encoder_of)))
     if building.has_drifted(rows, members, book, fit_codebook(rows.shape, book.frame, rows.places[members])):
         return None
-    by_row = np.full((len(rows.places) + 1, sax.DIMENSIONS), np.nan, np.float32)
-    by_row[snapshot.columns.rows_of(stored["serials"])] = stored["summaries"]
+    return Model(book, summary, None, previous.info["model"], carried=True)
+
+
+def _summaries(task: Task, snapshot: Snapshot, members: Array, model: Model, stored: derived.Arrays | None) -> Array:
+    if model.summaries is not None:
+        return model.summaries
+    by_row = np.full((len(snapshot.corpus) + 1, sax.DIMENSIONS), np.nan, np.float32)
+    if stored:
+        by_row[snapshot.columns.rows_of(stored["serials"])] = stored["summaries"]
     new = members[np.isnan(by_row[members, 0])]
-    by_row[new] = _embed(summary, rows, book, new, task.stage(0.1, 0.5))
-    return Model(book, summary, by_row[members], previous.info["model"], stored)
+    by_row[new] = _embed(model.summary, snapshot.corpus.rows, model.book, new, task.stage(0.1, 0.5))
+    return by_row[members]
 
 
-def _options(task: Task, snapshot: Snapshot) -> Indexing:
-    """Those that were asked for, now or last time."""
-    if not task.job.automatic:
-        return Indexing(**task.job.params)
-    if previous := snapshot.artifacts.get(INDEX):
-        return Indexing(**previous.info["model"]["options"])
-    return Indexing(summary="seanet" if snapshot.corpus.shape.width <= WIDEST["compact"] else "pca")
-
-
-def _is_fold(task: Task, snapshot: Snapshot) -> bool:
+def _is_fold(task: Task, collection: Collection) -> bool:
     """Whether so little has changed that the last calibration still holds."""
-    calibrated_at = snapshot.artifacts[INDEX].info.get("calibrated_at") if INDEX in snapshot.artifacts else None
+    calibrated_at = collection.artifacts[INDEX].info.get("calibrated_at") if INDEX in collection.artifacts else None
     if not task.job.automatic or calibrated_at is None:
         return False
-    return bool(snapshot.record.tally.changed - calibrated_at < _STALE * snapshot.columns.count)
+    return bool(collection.record.tally.changed - calibrated_at < _STALE * collection.count)
 
 
-def run(task: Task) -> None:
-    started, snapshot = time.monotonic(), task.snapshot()
-    if task.job.automatic and not snapshot.columns.count:
-        return task.publish(snapshot, {}, {"series": 0})
-    check_indexable(snapshot)
-    rows, members, options = snapshot.corpus.rows, np.flatnonzero(snapshot.columns.alive), _options(task, snapshot)
-    is_fold = _is_fold(task, snapshot)
-    # The kernels' own pool has the cores. Folds recur for as long as writes do, so they leave half to the queries.
+@contextmanager
+def _on_cores(is_fold: bool) -> Iterator[None]:
+    """The kernels' own pool has them. Folds recur for as long as writes do, so they leave half to the queries."""
     with threadpool_limits(1, "blas"), pool.limited_to(max(1, pool.threads() // (1 + is_fold))):
-        model = _carry_over(task, snapshot, members) or fit(rows, members, options, task.stage(0, 0.5))
-        index = Index.build(rows, members, model.book, model.summary, model.summaries)
-        by_position = model.summaries[np.searchsorted(members, index.layout.codes.rows)]
-        if is_fold and model.stored:
-            rows_then, before = snapshot.columns.rows_of(model.stored["serials"]), snapshot.artifacts[INDEX].info
-            index = building.carried_over(index, rows, model.stored["graph"], rows_then, curves_of(model.stored))
-            report, calibrated_at = before["report"], before["calibrated_at"]
+        yield
+
+
+def _build(task: Task, snapshot: Snapshot, model: Model, is_fold: bool) -> Artifacts:
+    rows, members, name = snapshot.corpus.rows, np.flatnonzero(snapshot.columns.alive), model.info["options"]["summary"]
+    previous = snapshot.artifacts.get(INDEX) if model.carried else None
+    stored = derived.stored_arrays(snapshot.blobs, previous) if previous else None
+    with _on_cores(is_fold):
+        embedded = _summaries(task, snapshot, members, model, stored)
+        index = Index.build(rows, members, model.book, model.summary, embedded)
+        by_position = embedded[np.searchsorted(members, index.layout.codes.rows)]
+        if is_fold and previous and stored:
+            rows_then = snapshot.columns.rows_of(stored["serials"])
+            index = building.carried_over(index, rows, stored["graph"], rows_then, curves_of(stored))
+            report, calibrated_at = previous.info["report"], previous.info["calibrated_at"]
         else:
             index, report = building.calibrated(index, rows, task.stage(0.6, 0.95))
-            report["summaries"] = building.compare_summaries(index, rows, options.summary, by_position)
+            report["summaries"] = building.compare_summaries(index, rows, name, by_position)
             calibrated_at = snapshot.record.tally.changed
-    result = {
-        "summary": options.summary,
+    sizes = {
         "series": len(members),
         "leaves": len(index.centres),
         "bytes": sum(array.nbytes for array in index.arrays().values()) + index.layout.codes.rows.nbytes,
-        "trained": model.stored is None,
-        "seconds": round(time.monotonic() - started, 1),
     }
     info = {
-        "summary": options.summary,
-        "folded": model.stored is not None,
+        "summary": name,
+        "folded": model.carried,
         "calibrated_at": calibrated_at,
         "model": model.info,
-        "report": report | model.info["options"] | result | {"training": model.info["training"]},
+        "report": report | sizes,
     }
-    artifact = task.derive(snapshot, derived.index_arrays(snapshot.columns, index, by_position), info)
-    return task.publish(snapshot, {INDEX: artifact}, result)
+    return {INDEX: task.derive(snapshot, derived.index_arrays(snapshot.columns, index, by_position), info)}
+
+
+def _options(task: Task, collection: Collection) -> Indexing:
+    """Those that were asked for, now or last time."""
+    if not task.job.automatic:
+        return Indexing(**task.job.params)
+    if previous := collection.artifacts.get(INDEX):
+        return Indexing(**previous.info["model"]["options"])
+    return Indexing(summary="seanet" if collection.shape.width <= WIDEST["compact"] else "pca")
+
+
+def _model(task: Task, collection: Collection) -> Model:
+    snapshot, members, total = gathering.drawn(collection, _DRAWN)
+    if task.job.automatic and (model := _carry_over(collection, snapshot.corpus.rows, members)):
+        return model
+    model = fit(snapshot.corpus.rows, members, _options(task, collection), task.stage(0, 0.5))
+    if snapshot is collection:
+        return model
+    return Model(model.book, summary_of(model.summary.stored), None, model.info | {"fitted_to": total})
+
+
+def run(task: Task) -> None:
+    started, collection = time.monotonic(), task.collection()
+    if task.job.automatic and not collection.count:
+        return task.publish(collection, {}, {"series": 0})
+    check_indexable(collection)
+    with _on_cores(is_fold := _is_fold(task, collection)):
+        model = _model(task, collection)
+    artifacts = task.on_shards(collection, _build, model, is_fold)
+    reports = [one.info["report"] for kind, one in artifacts.items() if kind != INDEX or len(artifacts) == 1]
+    result = {
+        "summary": model.info["options"]["summary"],
+        **{size: sum(report[size] for report in reports) for size in ("series", "leaves", "bytes")},
+        "trained": not model.carried,
+        "seconds": round(time.monotonic() - started, 1),
+    }
+    if whole := artifacts.get(INDEX):  # its curves are those of one shard
+        report = whole.info["report"] | model.info["options"] | result | {"training": model.info["training"]}
+        artifacts[INDEX] = replace(whole, info=whole.info | {"report": report})
+    return task.publish(collection, artifacts, result)

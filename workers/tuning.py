@@ -1,46 +1,60 @@
 """The jobs that tune the classifier, and that build the DCS dictionaries."""
 
+from typing import Any
+
 import numpy as np
 
 from app.catalog import derived
 from app.catalog.choice import tuned_params
 from app.catalog.derived import CLASSIFIER, DICTIONARIES
-from app.catalog.requests import tunable_rows
+from app.catalog.requests import tunable
 from app.catalog.view import Snapshot
 from app.errors import Conflict
 from app.measures import auto
 from app.measures.dcs import Dcs
 from app.measures.learned import Learned
-from app.storage.log import Artifact
-from workers.task import Task
+from workers.task import Artifacts, Task
+
+_DRAWN = 8000  # series of a sharded collection: as many as any measure is fitted to
 
 
-def _dictionaries(task: Task, snapshot: Snapshot, params: dict[str, object]) -> Artifact:
-    rule = Dcs.default(snapshot.corpus.shape).model_copy(update=params).rule
-    snapshot.attach_dictionaries()  # so that only new series are parsed, if the rule is the same
-    return task.derive(
-        snapshot, derived.dictionary_arrays(snapshot.columns, snapshot.corpus, rule), {"rule": rule._asdict()}
-    )
+def _dictionaries(task: Task, snapshot: Snapshot, params: dict[str, object]) -> Artifacts:
+    measure = Dcs.default(snapshot.shape).model_copy(update=params)
+    snapshot.attached(measure)  # so that only new series are parsed, if the rule is the same
+    arrays = derived.dictionary_arrays(snapshot.columns, snapshot.corpus, measure.rule)
+    return {DICTIONARIES: task.derive(snapshot, arrays, {"rule": measure.rule._asdict()})}
+
+
+def _classifier(task: Task, snapshot: Snapshot, learned: Learned | None, info: dict[str, Any]) -> Artifacts:
+    arrays = derived.classifier_arrays(snapshot.columns, snapshot.corpus, learned)
+    task.progress(0.95)
+    return {CLASSIFIER: task.derive(snapshot, arrays, info)}
+
+
+def _tuned(task: Task, snapshot: Snapshot, learned: Learned | None, info: dict[str, Any]) -> Artifacts:
+    params = info["measures"].get(Dcs.name, {}).get("params", {})
+    return _classifier(task, snapshot, learned, info) | _dictionaries(task, snapshot, params)
 
 
 def build_dictionaries(task: Task) -> None:
-    snapshot = task.snapshot()
-    count, params = snapshot.columns.count, tuned_params(snapshot, Dcs.name)
-    task.publish(snapshot, {DICTIONARIES: _dictionaries(task, snapshot, params)} if count else {}, {"series": count})
+    collection = task.collection()
+    count, params = collection.count, tuned_params(collection, Dcs.name)
+    task.publish(collection, task.on_shards(collection, _dictionaries, params), {"series": count})
 
 
 def tune(task: Task) -> None:
-    snapshot = task.snapshot()
+    collection = task.collection()
     try:
-        rows, corpus = tunable_rows(snapshot), snapshot.corpus
+        snapshot, rows, _ = tunable(collection, _DRAWN)
     except Conflict as error:
         if not task.job.automatic:
             raise
         # A failure would hold off the next automatic job, which the very next write may make possible.
-        wanted = snapshot.columns.count and DICTIONARIES not in snapshot.artifacts  # the planner leaves them to tuning
-        artifacts = {DICTIONARIES: _dictionaries(task, snapshot, {})} if wanted else {}
-        task.publish(snapshot, artifacts, {"skipped": error.message}, settled=True)
+        wanted = DICTIONARIES not in collection.artifacts  # the planner leaves them to tuning
+        artifacts = task.on_shards(collection, _dictionaries, {}) if wanted else {}
+        task.publish(collection, artifacts, {"skipped": error.message}, settled=True)
         return
+    corpus = snapshot.corpus
     # Classes are numbered by their names, which unlike their codes are the same in every process.
     classes = np.argsort(np.argsort(np.array(snapshot.columns.label_names[1:], object)))[
         snapshot.columns.labels[rows] - 1
@@ -65,12 +79,8 @@ def tune(task: Task) -> None:
     }
     learned = Learned().refitted(corpus, rows, classes) if Learned.name in measures else None
     task.progress(0.85)
-    arrays = derived.classifier_arrays(snapshot.columns, corpus, learned)
-    task.progress(0.95)
-    artifacts = {
-        CLASSIFIER: task.derive(snapshot, arrays, summary | {"measures": measures}),
-        DICTIONARIES: _dictionaries(
-            task, snapshot, choice.tunings[Dcs.name].measure.model_dump() if Dcs.name in measures else {}
-        ),
-    }
-    task.publish(snapshot, artifacts, summary)
+    info = summary | {"measures": measures}
+    artifacts = task.on_shards(collection, _tuned, learned, info)
+    if snapshot is not collection:  # the sample's does for any series that are gathered, and for a shard that has none
+        artifacts |= _classifier(task, snapshot, learned, info)
+    task.publish(collection, artifacts, summary)

@@ -76,6 +76,12 @@ def tune(catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Tuni
     return _accepted(first_reply(catalog, name, once) or requests.start_tuning(catalog, name, body, once))
 
 
+@router.post("/collections/{name}/shards", **_STARTS)
+def reshard(catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Resharding) -> Response:
+    """Spread the collection over another number of shards, while it stays in use."""
+    return _accepted(requests.start_resharding(catalog, name, body, once))
+
+
 @router.post("/collections/{name}/evaluations", **_STARTS)
 def evaluate(
     catalog: TheCatalog,

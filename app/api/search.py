@@ -40,8 +40,7 @@ class SearchRoutes:
         self._quick_routes: dict[str, re.Match[str]] = {}  # by path: those whose last query was answered at once
 
     def _reply(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool, batch: bool) -> bytes:
-        snapshot = snapshot or self._catalog.current(name)
-        results = search.answer(snapshot, asked.search, asked.series, classify=classify)
+        results = search.answer(snapshot or self._catalog.current(name), asked.search, asked.series, classify=classify)
         return orjson.dumps({"results": results} if batch else results[0])
 
     def _timed(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool) -> bytes:

@@ -7,14 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from app import limits
-from app.catalog import parts
+from app.catalog import gathering, parts
 from app.catalog.choice import MeasureName, choose
+from app.catalog.collection import Collection
 from app.catalog.filters import Filter
-from app.catalog.search import check_work, labelled
+from app.catalog.gathering import Drawn
+from app.catalog.search import check_labelled, check_work
 from app.catalog.settings import NAME_PATTERN, Strict, Text
 from app.catalog.validation import check_values
 from app.catalog.view import Snapshot
-from app.catalog.writes import rows_named
 from app.errors import Conflict, Invalid
 from app.kernels.jit import Array
 from app.measures.base import Measure
@@ -36,25 +37,21 @@ class Clustering(Strict):
     params: dict[str, Any] | None = None
     filter: Filter | None = None
 
-    def resolve(self, snapshot: Snapshot) -> tuple[Measure, Array]:
-        """The measure and the rows, or the reason why this cannot be done."""
-        snapshot.check_comparable()
-        measure, rows = (
-            choose(snapshot, self.measure, self.params).measure,
-            np.flatnonzero(snapshot.matching(self.filter)),
-        )
+    def resolve(self, collection: Collection) -> Measure:
+        """The measure, or the reason why this cannot be done."""
+        collection.check_comparable()
+        measure = choose(collection, self.measure, self.params).measure
+        count = gathering.count_of(collection, self.filter)
         if isinstance(measure, Dcs) and not measure.symmetric:
             raise Invalid("bad_params", "UPGMA needs a symmetric score. Leave symmetric true.")
-        if len(rows) < max(2, self.clusters or 0):
-            raise Conflict(
-                "too_few_series", f"There are {len(rows)} series, and this needs {max(2, self.clusters or 0)}."
-            )
-        if len(rows) > limits.CLUSTERED:
+        if count < max(2, self.clusters or 0):
+            raise Conflict("too_few_series", f"There are {count} series, and this needs {max(2, self.clusters or 0)}.")
+        if count > limits.CLUSTERED:
             raise Invalid(
-                "too_much_work", f"There are {len(rows)} series, and the limit is {limits.CLUSTERED}. Add a filter."
+                "too_much_work", f"There are {count} series, and the limit is {limits.CLUSTERED}. Add a filter."
             )
-        check_work(measure, snapshot, len(rows) ** 2 / 2, limits.JOB_CELLS / _UNPRUNED)
-        return measure, rows
+        check_work(measure, collection, count**2 / 2, limits.JOB_CELLS / _UNPRUNED)
+        return measure
 
 
 class Evaluation(Strict):
@@ -65,24 +62,27 @@ class Evaluation(Strict):
     filter: Filter | None = Field(None, description="Which of this collection's series take part.")
     sample: int = Field(10_000, ge=1, le=1_000_000, description="The most series to classify, sampled by class.")
 
-    def resolve(self, snapshot: Snapshot, test: Snapshot | None) -> tuple[Measure, Array]:
-        rows = np.flatnonzero(labelled(snapshot, self.filter))
-        measure = choose(snapshot, self.measure, self.params).measure
+    def resolve(self, collection: Collection, test: Collection | None, most: int) -> tuple[Measure, Drawn]:
+        """The measure, and the series that take part. Of a sharded collection's, those are about `most` at most."""
+        check_labelled(collection)
+        snapshot, rows, _ = drawn = gathering.drawn(collection, most, self.filter, labelled=True)
+        measure = choose(collection, self.measure, self.params).measure
         if test:
-            first = np.flatnonzero(labelled(test, None))[:1]
-            check_values(snapshot.settings, test.columns.values_of(first, test.corpus.shape.channels))
+            check_labelled(test)
+            some, first, _ = gathering.drawn(test, 1, labelled=True)
+            check_values(snapshot.settings, some.columns.values_of(first[:1], test.channels))
         if len(np.unique(snapshot.groups(rows))) < (1 if test else 2):
             raise Conflict(
                 "too_few_series",
                 "Too few labelled series, or groups of them, take part. Store more, or widen the filter.",
             )
         check_work(measure, snapshot, 10 * len(rows), limits.JOB_CELLS / 10)
-        return measure, rows
+        return measure, drawn
 
 
 def matrix(snapshot: Snapshot, measure: Measure, rows: Array, progress: Callable[[float], None] | None = None) -> Array:
     """Entry (i, j) is for series i as the query and j as the stored one, which matters only to one-sided DCS."""
-    corpus, count = snapshot.corpus.subset(rows), len(rows)
+    measure, corpus, count = snapshot.attached(measure), snapshot.corpus.subset(rows), len(rows)
     symmetric = getattr(measure, "symmetric", True)
     out, step = np.zeros((count, count)), max(2, min(128, int(1e10 / (measure.cells(corpus.shape) * count))))
     for start in range(0, count, step):
@@ -96,12 +96,12 @@ def matrix(snapshot: Snapshot, measure: Measure, rows: Array, progress: Callable
     return np.maximum(out, out.T) if symmetric else out
 
 
-def distances(snapshot: Snapshot, request: Distances) -> dict[str, Any]:
-    rows, measure = (
-        rows_named(snapshot, parts.strings(request.ids)),
-        choose(snapshot, request.measure, request.params).measure,
-    )
-    check_work(measure, snapshot, len(rows) ** 2 / 2, limits.REQUEST_CELLS / _UNPRUNED)
+def distances(collection: Collection, request: Distances) -> dict[str, Any]:
+    collection.check_comparable()
+    measure = choose(collection, request.measure, request.params).measure
+    check_work(measure, collection, len(request.ids) ** 2 / 2, limits.REQUEST_CELLS / _UNPRUNED)
+    snapshot = gathering.holding(collection, request.ids)
+    rows = snapshot.rows_of(parts.strings(request.ids))
     return {
         "ids": request.ids,
         "matrix": matrix(snapshot, measure, rows),

@@ -1,5 +1,6 @@
 """Growing recordings. An append stores only its own points."""
 
+from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import pyarrow as pa
 from app import limits
 from app.catalog import parts, writes
 from app.catalog.catalog import Catalog, Change
+from app.catalog.census import no_toll
+from app.catalog.collection import Collection
 from app.catalog.settings import Settings
 from app.catalog.validation import check_batch
 from app.catalog.view import Snapshot
@@ -47,11 +50,25 @@ def _check_follows(end: _End, clock: Clock, where: str) -> None:
             raise Invalid("bad_times", f"{where} has a start and interval that do not fit: the recording {goes_on}.")
 
 
+def _stored_end(snapshot: Snapshot, series_id: str) -> tuple[int, _End]:
+    """With the series' serial number."""
+    recording = snapshot.columns.recording(row := snapshot.row_of(series_id), snapshot.channels)
+    clock = recording.pieces[-1].clock or recording.pieces[0].clock
+    return snapshot.columns.serials[row], _end_of(recording.length, clock)
+
+
+def _count_unchanged(snapshot: Snapshot, stored: dict[str, tuple[int, int]]) -> int:
+    columns = snapshot.columns
+    rows = columns.find(parts.strings(list(stored)))
+    now = zip(columns.serials[rows[rows >= 0]], columns.lengths(rows[rows >= 0]), strict=True)
+    return len(set(now) & set(stored.values()))
+
+
 class Appends:
     """The appends of one commit. Each is checked against the end of its recording, as stored or as staged so far."""
 
-    def __init__(self, seen: Snapshot | None) -> None:
-        self._seen = seen
+    def __init__(self, seen: Collection | None) -> None:
+        self.seen = seen
         self._ends: dict[str, _End] = {}
         self._stored: dict[str, tuple[int, int]] = {}  # the serial number and length that the checks relied on
 
@@ -66,12 +83,9 @@ class Appends:
 
     def _end(self, series_id: str) -> _End:
         if series_id not in self._ends:
-            assert self._seen
-            row = int(writes.rows_named(self._seen, parts.strings([series_id]))[0])
-            recording = self._seen.columns.recording(row, self._seen.channels)
-            clock = recording.pieces[-1].clock or recording.pieces[0].clock
-            self._ends[series_id] = _end_of(recording.length, clock)
-            self._stored[series_id] = self._seen.columns.serials[row], recording.length
+            assert self.seen
+            serial, end = self.seen.owner(series_id, _stored_end, series_id)
+            self._ends[series_id], self._stored[series_id] = end, (serial, end.length)
         return self._ends[series_id]
 
     def part(self, settings: Settings, batch: Batch) -> pa.Table:
@@ -92,12 +106,9 @@ class Appends:
             starts.append(end.length)
         return parts.append(batch, starts)
 
-    def still_fit(self, now: Snapshot) -> bool:
+    def still_fit(self, now: Collection) -> bool:
         """Whether no other write has replaced, deleted or grown those recordings since they were seen."""
-        rows = now.columns.find(parts.strings(list(self._stored)))
-        if (rows < 0).any():
-            return False
-        return [*zip(now.columns.serials[rows], now.columns.lengths(rows), strict=True)] == [*self._stored.values()]
+        return sum(now.each(_count_unchanged, self._stored)) == len(self._stored)
 
 
 def _lengths(batch: Batch) -> list[int]:
@@ -118,15 +129,15 @@ def append(catalog: Catalog, name: str, batch: Batch, at: int, once: Once | None
     seen, series_id = catalog.current(name), batch.ids[0].as_py()
     check_appendable(seen.settings)
     check_batch(seen.settings, batch, appended=True)
-    staged = writes.stage(catalog, parts.append(batch, [at]))
+    staged = writes.stage(catalog, parts.append(batch, [at]), seen.settings.shards)
 
     def write(change: Change) -> writes.Reply:
-        appends = Appends(change.snapshot)
+        appends = Appends(change.collection)
         if (length := appends.length(series_id)) != at:
             message = f"at is {at}, but {quoted(series_id)} has {length} points. Send what follows those, at {length}."
             raise Conflict("append_conflict", message)
-        appends.part(change.snapshot.settings, batch)
-        writes.commit(change, staged, writes.Effect.none())
+        appends.part(change.collection.settings, batch)
+        writes.commit(change, staged, writes.Effect(no_toll(change.collection), Counter()))
         return {"id": series_id, "length": appends.length(series_id)}
 
     return writes.write_once(catalog, seen, once, write)

@@ -4,12 +4,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
+from app.catalog.collection import Collection
 from app.catalog.derived import CLASSIFIER
-from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid, quoted
 from app.kernels.rows import Shape
 from app.measures.base import Measure
-from app.measures.dcs import Dcs
 from app.measures.elastic import Dtw, Euclidean
 from app.measures.learned import Learned
 from app.measures.registry import MEASURES
@@ -30,19 +29,19 @@ class Chosen(NamedTuple):
 _EUCLIDEAN = Chosen(Euclidean(), False, True)
 
 
-def tuned_params(snapshot: Snapshot, name: str) -> dict[str, Any]:
-    classifier = snapshot.artifacts.get(CLASSIFIER)
+def tuned_params(collection: Collection, name: str) -> dict[str, Any]:
+    classifier = collection.artifacts.get(CLASSIFIER)
     return classifier.info["measures"].get(name, {}).get("params", {}) if classifier else {}
 
 
-def _learned(snapshot: Snapshot) -> Learned:
-    if learned := snapshot.learned():
-        return learned
-    raise Conflict(
-        "not_tuned",
-        "The learned measure has not been fitted. It needs labelled series of two classes or more, and the tune job "
-        "that then starts by itself. Until it ends, use auto.",
-    )
+def _check_fitted(collection: Collection) -> None:
+    classifier = collection.artifacts.get(CLASSIFIER)
+    if not classifier or Learned.name not in classifier.info["measures"]:
+        raise Conflict(
+            "not_tuned",
+            "The learned measure has not been fitted. It needs labelled series of two classes or more, and the tune "
+            "job that then starts by itself. Until it ends, use auto.",
+        )
 
 
 def with_params(kind: type[M], shape: Shape, params: dict[str, Any]) -> M:
@@ -60,24 +59,22 @@ def with_params(kind: type[M], shape: Shape, params: dict[str, Any]) -> M:
     return measure
 
 
-def choose(snapshot: Snapshot, name: str, params: dict[str, Any] | None) -> Chosen:
+def choose(collection: Collection, name: str, params: dict[str, Any] | None) -> Chosen:
+    """Before the measure is used on a snapshot's rows, it has to be `attached` to that."""
     if name == Euclidean.name and not params:
         return _EUCLIDEAN
-    shape, params = snapshot.corpus.shape, params or {}
+    shape, params = collection.shape, params or {}
     if name == "auto":
         if params:
             raise Invalid("bad_params", "auto chooses its own params. To set them, name a measure.")
-        if classifier := snapshot.artifacts.get(CLASSIFIER):
-            return Chosen(choose(snapshot, classifier.info["measure"], None).measure, True, False)
+        if classifier := collection.artifacts.get(CLASSIFIER):
+            return Chosen(choose(collection, classifier.info["measure"], None).measure, True, False)
         warping = Dtw.default(shape)
-        return Chosen(
-            warping if warping.cells(shape) * snapshot.columns.count < _QUICK_CELLS else Euclidean(), False, False
-        )
-    kind, tuned = MEASURES[name], tuned_params(snapshot, name)
+        return Chosen(warping if warping.cells(shape) * collection.count < _QUICK_CELLS else Euclidean(), False, False)
+    kind, tuned = MEASURES[name], tuned_params(collection, name)
     measure = with_params(kind, shape, tuned | params)
     if kind is Learned:
-        return Chosen(_learned(snapshot), True, False)
-    if kind is Dcs:
-        snapshot.attach_dictionaries()
+        _check_fitted(collection)
+        return Chosen(measure, True, False)
     fixed = all(param in params for param in kind.tuned_params)
     return Chosen(measure, bool(tuned) and not fixed, fixed)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns
 from app.index.index import Index
 from app.kernels.jit import Array
@@ -25,6 +26,18 @@ from app.storage.log import Artifact
 INDEX, DICTIONARIES, CLASSIFIER = "index", "dictionaries", "classifier"
 
 Arrays = dict[str, Array]
+
+
+def own_artifacts(artifacts: dict[str, Artifact], share: Share) -> dict[str, Artifact]:
+    """A shard's are of kinds such as "index/3". The plain kinds then stand for the collection as a whole.
+
+    Of those only the classifier has arrays, and it does for any shard, as the points that it lacks are worked out.
+    """
+    if share == WHOLE:
+        return artifacts
+    own = {kind: artifacts.get(f"{kind}/{share.shard}") for kind in (INDEX, DICTIONARIES, CLASSIFIER)}
+    own[CLASSIFIER] = own[CLASSIFIER] or artifacts.get(CLASSIFIER)
+    return {kind: artifact for kind, artifact in own.items() if artifact}
 
 
 def index_arrays(columns: Columns, index: Index, summaries: Array) -> Arrays:

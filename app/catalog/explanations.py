@@ -6,12 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from app import limits
-from app.catalog import parts
+from app.catalog import gathering, parts
 from app.catalog.choice import MeasureName, choose
+from app.catalog.collection import Collection
 from app.catalog.settings import Strict, Text
 from app.catalog.validation import check_values
-from app.catalog.view import Snapshot
-from app.catalog.writes import rows_named
 from app.errors import Invalid
 from app.formats.batch import Values
 from app.kernels.jit import Array
@@ -62,15 +61,15 @@ def explain_pair(measure: Measure, shape: Shape, places: Array) -> dict[str, Any
     return {"distance": distance, "measure": measure.name, "params": vars(measure), **shown}
 
 
-def explain(snapshot: Snapshot, asked: Explaining, query: Values | None) -> dict[str, Any]:
+def explain(collection: Collection, asked: Explaining, query: Values | None) -> dict[str, Any]:
     """Without a query, it is the stored series that `asked` names."""
-    snapshot.check_comparable()
-    rows = rows_named(snapshot, parts.strings([asked.id or asked.neighbor, asked.neighbor]))
-    places = snapshot.columns.places[rows]
+    collection.check_comparable()
+    snapshot = gathering.holding(collection, ids := [asked.id or asked.neighbor, asked.neighbor])
+    places = snapshot.columns.places[snapshot.rows_of(parts.strings(ids))]
     if query is not None:
         check_values(snapshot.settings, query)
         places[0] = query.places()[0]
-    return explain_pair(choose(snapshot, asked.measure, asked.params).measure, snapshot.settings.shape(), places)
+    return explain_pair(choose(collection, asked.measure, asked.params).measure, collection.shape, places)
 
 
 def warm_up(shape: Shape, places: Array) -> None:

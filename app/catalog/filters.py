@@ -15,10 +15,15 @@ from app.errors import Invalid, quoted
 from app.kernels.jit import Array
 
 Filter = dict[str, Any]
+Mixed = frozenset[tuple[str, str]]  # keys, each with a kind of value that it is known to hold in another shard
 
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ["$eq", "$ne", "$in", "$nin", "$exists", *_ORDERS]
 _FEW = 8  # values that are faster to compare with one by one than to look up
+
+
+class Mismatch(Invalid):
+    sought: tuple[str, str] | None = None  # the key and kind, if any value of that kind would have let it off
 
 
 def _bad(cause: str) -> Invalid:
@@ -88,10 +93,13 @@ def _check_kinds(key: str, field: Field, alive: Array, kinds: set[str], *, stric
     """Equality is let off where the key holds both kinds, or nothing could be asked of it."""
     for kind, other in (("number", "text"), ("text", "number")):
         if kind in kinds and _holds(field, alive, other) and (strictly or not _holds(field, alive, kind)):
-            raise _bad(f"{quoted(key)} holds {other} values, which cannot be compared with a {kind}")
+            message = f"filter: {quoted(key)} holds {other} values, which cannot be compared with a {kind}."
+            error = Mismatch("bad_filter", message)
+            error.sought = None if strictly else (key, kind)
+            raise error
 
 
-def _condition(key: str, field: Field, alive: Array, name: str, value: Any) -> Array:
+def _condition(key: str, field: Field, alive: Array, name: str, value: Any, mixed: Mixed) -> Array:
     count = len(alive)
     if name == "$exists":
         if not isinstance(value, bool):
@@ -108,14 +116,20 @@ def _condition(key: str, field: Field, alive: Array, name: str, value: Any) -> A
     if name in ("$in", "$nin") and not isinstance(value, list):
         raise _bad(f"{name} on {quoted(key)} takes a list")
     wanted = {_operand(key, name, one) for one in (value if name in ("$in", "$nin") else [value])}
-    _check_kinds(key, field, alive, {kind for kind, _ in wanted}, strictly=False)
+    _check_kinds(key, field, alive, {kind for kind, _ in wanted if (key, kind) not in mixed}, strictly=False)
     equal = _any_of(_equal(field, wanted), count)
     return equal if name in ("$eq", "$in") else _any_of(_present(field), count) & ~equal
 
 
-def _labels(columns: Columns) -> Field:
+def _field(columns: Columns, fields: Fields, key: str) -> Field:
+    if key != "label":
+        return fields.of(columns, key)
     known = {MISSING if name is None else typed(name): code for code, name in enumerate(list(columns.label_names))}
     return Field(None, columns.labels, known, frozenset(["text"]))
+
+
+def holds(columns: Columns, fields: Fields, key: str, kind: str) -> bool:
+    return _holds(_field(columns, fields, key), columns.alive, kind)
 
 
 def _conditions(spec: Any, depth: int) -> int:
@@ -137,21 +151,21 @@ def _conditions(spec: Any, depth: int) -> int:
     return count
 
 
-def _masks(columns: Columns, fields: Fields, spec: Filter) -> Iterator[Array]:
+def _masks(columns: Columns, fields: Fields, spec: Filter, mixed: Mixed) -> Iterator[Array]:
     """New arrays, which a row must pass all of."""
     for key, value in spec.items():
         if key in ("$and", "$or"):
-            branches = (functools.reduce(operator.iand, _masks(columns, fields, branch)) for branch in value)
+            branches = (functools.reduce(operator.iand, _masks(columns, fields, branch, mixed)) for branch in value)
             yield functools.reduce(operator.iand if key == "$and" else operator.ior, branches)
         else:
-            field = _labels(columns) if key == "label" else fields.of(columns, key)
+            field = _field(columns, fields, key)
             for name, operand in (value if isinstance(value, dict) else {"$eq": value}).items():
-                yield _condition(key, field, columns.alive, name, operand)
+                yield _condition(key, field, columns.alive, name, operand, mixed)
 
 
-def matching(columns: Columns, fields: Fields, spec: Any) -> Array:
+def matching(columns: Columns, fields: Fields, spec: Any, mixed: Mixed = frozenset()) -> Array:
     """The live rows that pass a filter that is not empty."""
     if _conditions(spec, 0) > limits.FILTER_CONDITIONS:
         raise _bad(f"it has more than {limits.FILTER_CONDITIONS} conditions. Use $in for a list of values")
-    mask = functools.reduce(operator.iand, _masks(columns, fields, spec))
+    mask = functools.reduce(operator.iand, _masks(columns, fields, spec, mixed))
     return mask if columns.count == len(mask) else np.logical_and(mask, columns.alive, out=mask)

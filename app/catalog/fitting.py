@@ -48,6 +48,7 @@ class Fitting:
 
     def _given(self) -> dict[str, Any]:
         carried = {} if self._source.settings is None else _settings(self._source.settings).model_dump()
+        carried.pop("shards", None)  # which say where a collection was, and not what it holds
         return carried | ({"length": None} if self._asked.get("lengths") == "any" else {}) | self._asked
 
     @property

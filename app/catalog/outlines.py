@@ -7,13 +7,13 @@ import orjson
 from pydantic import Field, model_validator
 
 from app import limits
-from app.catalog import parts
+from app.catalog import gathering
+from app.catalog.collection import Collection
 from app.catalog.filters import Filter
 from app.catalog.recording import Recording
 from app.catalog.settings import Strict, Text
 from app.catalog.subsequences import Points
 from app.catalog.view import Snapshot
-from app.catalog.writes import rows_named
 from app.errors import Invalid
 from app.kernels import pool
 
@@ -70,24 +70,25 @@ def _check_cost(asked: Outlining, spans: list[int], channels: int) -> None:
         raise Invalid("too_much_work", f"{message} Ask for fewer series, channels or buckets.")
 
 
-def outlines(snapshot: Snapshot, asked: Outlining) -> dict[str, Any]:
-    columns, channels = snapshot.columns, min(snapshot.channels, asked.channels or snapshot.channels)
+def _outlined(snapshot: Snapshot, row: int, asked: Outlining) -> dict[str, Any]:
+    columns = snapshot.columns
+    return {
+        "id": columns.id_of(row),
+        "label": columns.label_of(row),
+        "metadata": orjson.Fragment(columns.metadata_of(row)),
+        **outline(columns.recording(row, snapshot.channels), asked),
+    }
+
+
+def outlines(collection: Collection, asked: Outlining) -> dict[str, Any]:
+    channels = min(collection.channels, asked.channels or collection.channels)
     if asked.ids is None:
-        first = int(np.searchsorted(columns.serials, int(asked.cursor or 0)))
-        rows = first + np.flatnonzero(snapshot.matching(asked.filter)[first:])[: asked.limit + 1]
+        serials, lengths = gathering.page(collection, int(asked.cursor or 0), asked.limit + 1, asked.filter)
     else:
-        rows = rows_named(snapshot, parts.strings(asked.ids))
-    spans = np.clip(columns.lengths(rows), asked.start, asked.stop) - asked.start
+        serials, lengths = gathering.named(collection, asked.ids)
+    spans = np.clip(lengths, asked.start, asked.stop) - asked.start
     fitting = min(asked.limit, int(np.searchsorted(np.cumsum(spans) * channels, _PAGE_VALUES)) + 1)
-    count = fitting if asked.ids is None else len(rows)
+    count = fitting if asked.ids is None else len(serials)
     _check_cost(asked, spans[:count].tolist(), channels)
-    series = [
-        {
-            "id": columns.id_of(row),
-            "label": columns.label_of(row),
-            "metadata": orjson.Fragment(columns.metadata_of(row)),
-            **outline(columns.recording(row, snapshot.channels), asked),
-        }
-        for row in rows[:count].tolist()
-    ]
-    return {"series": series, "next_cursor": str(columns.serials[rows[count]]) if len(rows) > count else None}
+    series = gathering.shown(collection, serials[:count], _outlined, asked)
+    return {"series": series, "next_cursor": str(serials[count]) if len(serials) > count else None}

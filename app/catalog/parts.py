@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from app.formats.batch import Batch
+from app.errors import quoted
+from app.formats.batch import Batch, Values
 from app.kernels.ids import Texts
 from app.kernels.jit import Array
 
@@ -49,6 +50,14 @@ def upsert(batch: Batch, serials: Array | None = None) -> pa.Table:
         **_points(batch),
         **({} if serials is None else {"serial": serials}),
     )
+
+
+def batch_of(part: pa.Table, channels: int) -> Batch:
+    """The series of an upsert. It shares their memory."""
+    ids, labels, metadata, lists = (part[name].chunk(0) for name in ("id", "label", "metadata", "values"))
+    points, offsets = lists.values.to_numpy(), lists.offsets.to_numpy()
+    values = Values(points, offsets, channels, lambda index: f"series {quoted(ids[index].as_py())}")
+    return Batch(values, ids, labels, metadata, times_of(part))
 
 
 def append(batch: Batch, starts: Any) -> pa.Table:

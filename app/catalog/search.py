@@ -1,5 +1,6 @@
-"""Queries and classification, on one snapshot."""
+"""Queries and classification, at one revision. Each shard finds its nearest, and those are merged."""
 
+import heapq
 import math
 import time
 from collections import Counter
@@ -12,13 +13,13 @@ from pydantic import Field
 from app import limits
 from app.catalog import parts
 from app.catalog.choice import Chosen, MeasureName, choose
+from app.catalog.collection import Collection
 from app.catalog.derived import INDEX
 from app.catalog.filters import Filter
 from app.catalog.settings import Strict
 from app.catalog.table import Columns
 from app.catalog.validation import check_values
 from app.catalog.view import Snapshot
-from app.catalog.writes import rows_named
 from app.errors import Conflict, Invalid
 from app.formats.batch import Values
 from app.index.index import Index, plain_request
@@ -58,8 +59,8 @@ def is_plain(search: Search, classify: bool) -> bool:
     return not search.filter and (search.measure == Euclidean.name or not (search.measure or classify))
 
 
-def check_work(measure: Measure, snapshot: Snapshot, pairs: float, most: float) -> None:
-    if (cells := measure.cells(snapshot.corpus.shape) * pairs) > most:
+def check_work(measure: Measure, collection: Collection, pairs: float, most: float) -> None:
+    if (cells := measure.cells(collection.shape) * pairs) > most:
         raise Invalid(
             "too_much_work",
             f"This would compare {pairs:.3g} pairs by {measure.name}: {cells:.2g} cells, of at most {most:.2g}. "
@@ -107,18 +108,16 @@ def vote(labels: list[Any]) -> tuple[Any, dict[Any, int]]:
     return max(votes, key=votes.__getitem__, default=None), votes
 
 
-def labelled(snapshot: Snapshot, spec: Filter | None) -> Array:
-    snapshot.check_comparable()
-    columns = snapshot.columns
-    if not columns.labelled_count:
+def check_labelled(collection: Collection) -> None:
+    collection.check_comparable()
+    if not collection.labelled_count:
         raise Conflict(
-            "no_labels", f"Collection {snapshot.record.name!r} has no labelled series. Store or relabel some."
+            "no_labels", f"Collection {collection.record.name!r} has no labelled series. Store or relabel some."
         )
-    return snapshot.matching(spec) & columns.labelled if spec else columns.labelled
 
 
-def _settle(snapshot: Snapshot, search: Search, classify: bool) -> Chosen:
-    chosen = choose(snapshot, search.measure or ("auto" if classify else Euclidean.name), search.params)
+def _settle(collection: Collection, search: Search, classify: bool) -> Chosen:
+    chosen = choose(collection, search.measure or ("auto" if classify else Euclidean.name), search.params)
     if search.recall is not None and search.budget is not None:
         raise Invalid("recall_and_budget", "Give recall or budget, not both.")
     if search.max_distance is not None and not chosen.fixed:
@@ -150,29 +149,65 @@ def _neighbors(columns: Columns, best: Best) -> list[list[dict[str, Any]]]:
     ]
 
 
-def answer(snapshot: Snapshot, search: Search, asked: Values | str, *, classify: bool) -> list[dict[str, Any]]:
-    """A reply for each query. A query that is an id is left out of its own answer."""
-    started, columns, k = time.perf_counter(), snapshot.columns, search.k or (1 if classify else 10)
-    allowed = labelled(snapshot, search.filter) if classify else snapshot.matching(search.filter)
-    measure, tuned, _ = _settle(snapshot, search, classify)
-    if isinstance(asked, str):
-        own = rows_named(snapshot, parts.strings([asked]))
-        places, allowed = columns.places[own], allowed.copy()
+# For each query its neighbours, their tie-breakers, how many were examined and whether it is exact; and the summary.
+_Answers = tuple[list[list[dict[str, Any]]], Array, Array, Array, str | None]
+
+
+def _answers(
+    snapshot: Snapshot, search: Search, measure: Measure, queries: Values, k: int, left_out: str | None, classify: bool
+) -> _Answers:
+    columns, places = snapshot.columns, queries.places()
+    allowed = snapshot.matching(search.filter, labelled=classify)
+    if left_out is not None and (own := columns.find(parts.strings([left_out]))[0]) >= 0:
+        allowed = allowed.copy()
         allowed[own] = False
-    else:
-        check_values(snapshot.settings, asked)
-        places = asked.places()
-    if len(places) > limits.BATCH or len(places) * min(k, columns.count) > limits.RESULTS:
-        message = f"A batch may have {limits.BATCH} queries and ask for {limits.RESULTS} neighbours. Split it."
-        raise Invalid("batch_too_large", message)
     if not (isinstance(measure, Euclidean) and INDEX in snapshot.derived):
         rows = int(np.count_nonzero(allowed)) if search.filter else columns.count
         check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS)
+        measure = snapshot.attached(measure)
     best, exact, summary = nearest(snapshot, measure, places, allowed, k, search)
-    took, params, replies = round((time.perf_counter() - started) * 1e3 / len(places), 4), vars(measure), []
-    for neighbors, examined, proved in zip(
-        _neighbors(columns, best), best.examined.tolist(), exact.tolist(), strict=True
-    ):
+    return _neighbors(columns, best), best.ties, best.examined, exact, summary
+
+
+def _merged(shares: list[_Answers], k: int) -> _Answers:
+    """In the order that each shard's have: by distance, then tie-breaker, then id."""
+    neighbors, ties, examined, exact, summaries = zip(*shares, strict=True)
+    merged = []
+    for query in range(len(exact[0])):
+        entries = (
+            (neighbor["distance"], tie, neighbor["id"], neighbor)
+            for found, tied in zip(neighbors, ties, strict=True)
+            for neighbor, tie in zip(found[query], tied[query].tolist(), strict=False)
+        )
+        merged.append([entry[-1] for entry in heapq.nsmallest(k, entries)])
+    return merged, np.empty(0), np.sum(examined, axis=0), np.all(exact, axis=0), next(filter(None, summaries), None)
+
+
+def _stored(snapshot: Snapshot, series_id: str) -> Values:
+    return snapshot.columns.values_of(np.array([snapshot.row_of(series_id)]), snapshot.channels)
+
+
+def answer(collection: Collection, search: Search, asked: Values | str, *, classify: bool) -> list[dict[str, Any]]:
+    """A reply for each query. A query that is an id is left out of its own answer."""
+    started, k, left_out = time.perf_counter(), search.k or (1 if classify else 10), None
+    if classify:
+        check_labelled(collection)
+    measure, tuned, _ = _settle(collection, search, classify)
+    if isinstance(asked, str):
+        collection.check_comparable()
+        left_out, asked = asked, collection.owner(asked, _stored, asked)
+    else:
+        check_values(collection.settings, asked)
+    count = asked.size
+    if count > limits.BATCH or (count * k > limits.RESULTS and count * collection.count > limits.RESULTS):
+        message = f"A batch may have {limits.BATCH} queries and ask for {limits.RESULTS} neighbours. Split it."
+        raise Invalid("batch_too_large", message)
+    if search.budget and (shards := collection.settings.shards) > 1:
+        search = search.model_copy(update={"budget": -(-search.budget // shards)})
+    shares = collection.each(_answers, search, measure, asked, k, left_out, classify)
+    found, _, counts, exact, summary = shares[0] if len(shares) == 1 else _merged(shares, k)
+    took, params, replies = round((time.perf_counter() - started) * 1e3 / count, 4), vars(measure), []
+    for neighbors, examined, proved in zip(found, counts.tolist(), exact.tolist(), strict=True):
         stats = {"exact": proved, "examined": examined, "summary": summary, "took_ms": took}
         reply: dict[str, Any] = {"neighbors": neighbors, "measure": measure.name, "params": params, "stats": stats}
         if classify:

@@ -27,7 +27,7 @@ class Settings(Strict):
     missing: Literal["reject", "interpolate"] = "reject"
     channel_names: list[Text] | None = Field(None, min_length=1, max_length=limits.CHANNELS)
     group_by: Text | None = Field(None, description="A metadata key whose groups tuning and evaluation never split.")
-    shards: Literal[1] = 1
+    shards: int = Field(1, ge=1, le=limits.SHARDS, description="More than one needs Ray.")
 
     @model_validator(mode="after")
     def _recordings_have_no_length(self) -> Self:

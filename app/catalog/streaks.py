@@ -2,7 +2,7 @@
 
 A streak begins with a write under the collection's lock. The next ones are decided from the snapshot after that write
 and from what the streak has written since, and commit only if nobody else has changed the collection. They leave the
-view behind, which later replays them together.
+view behind, which later replays them together. A sharded collection has none: its shards must see every revision.
 """
 
 import time
@@ -13,6 +13,7 @@ import numpy as np
 
 from app.catalog import parts, planner, writes
 from app.catalog.catalog import Catalog
+from app.catalog.census import Toll, census_after, census_of
 from app.catalog.listed import Listed
 from app.catalog.validation import check_batch, check_values
 from app.catalog.view import Snapshot
@@ -28,9 +29,11 @@ _SECONDS = 0.3  # so that the planner hears of the writes before a job that wait
 class _Streak:
     def __init__(self, base: Snapshot) -> None:
         self.base, self.ends_at = base, time.monotonic() + _SECONDS
-        self._record, self._ids, self._effect = base.record, set[str](), Effect.none()
+        self._record, self._ids, self._labels = base.record, set[str](), Counter[str | None]()
+        self._ended = np.empty(0, np.int64)
+        self._toll = self._no_toll = Toll.of(base.columns, self._ended)
         # These jobs are under way. One that ends raises the revision, and so ends the streak.
-        self._planned = set(planner.due(base.record, writes.census(base.columns), base.artifacts))
+        self._planned = set(planner.due(base.record, census_of(base), base.artifacts))
 
     def _file_of(self, series: Listed) -> bytes | None:
         """None for what these settings refuse, since they may be those of a collection that is gone."""
@@ -50,13 +53,16 @@ class _Streak:
         if file is None or len(file) > writes.INLINE_BYTES or len(self._ids) < known + len(series.ids):
             return None
         rows = columns.table.find(texts_of(series.ids), columns.alive)
-        effect = Effect(rows[replaced := rows >= 0], Counter(series.labels))
-        last, tally = self._record, writes.tally_after(self._record.tally, columns, effect)
+        ended = rows[replaced := rows >= 0]
+        effect = Effect(Toll.of(columns, ended) if len(ended) else self._no_toll, Counter(series.labels))
+        last, tally = self._record, writes.tally_after(self._record.tally, effect)
         record = log.Record(last.id, last.name, last.settings, last.revision + 1, last.version + 1, last.epoch, tally)
-        self._effect.labels.update(effect.labels)
-        if len(effect.ended):
-            self._effect = Effect(np.concatenate([self._effect.ended, effect.ended]), self._effect.labels)
-        if not self._planned.issuperset(planner.due(record, writes.census(columns, self._effect), self.base.artifacts)):
+        self._labels.update(effect.labels)
+        if len(ended):
+            self._ended = np.concatenate([self._ended, ended])
+            self._toll = Toll.of(columns, self._ended)
+        census = census_after(self.base, self._toll, self._labels)
+        if not self._planned.issuperset(planner.due(record, census, self.base.artifacts)):
             return None
         if not log.append_if_unchanged(catalog.database, record, file):
             return None
@@ -87,6 +93,7 @@ class Upserter:
         with catalog.changing(seen) as change:
             replaced = write(change)
         with suppress(Unavailable):  # the write stands all the same
-            if change.made and (now := catalog.if_current(self._name)) and now.record == change.made[0]:
+            now = catalog.if_current(self._name)
+            if change.made and isinstance(now, Snapshot) and now.record == change.made[0]:
                 self._streak = _Streak(now)
         return replaced

@@ -1,5 +1,6 @@
-"""Patterns inside stored series, on one snapshot."""
+"""Patterns inside stored series, at one revision."""
 
+import heapq
 import math
 import time
 from typing import Annotated, Any, Literal
@@ -12,17 +13,17 @@ from pydantic import Field
 from app import limits
 from app.catalog import parts
 from app.catalog.choice import with_params
+from app.catalog.collection import Collection
 from app.catalog.filters import Filter
 from app.catalog.settings import Settings, Strict, Text
 from app.catalog.table import Columns
 from app.catalog.validation import check_values
 from app.catalog.view import Snapshot
-from app.catalog.writes import rows_named
 from app.errors import Invalid, quoted
 from app.formats.batch import Values
 from app.formats.times import NUMBER, Stamps
 from app.kernels.jit import Array
-from app.kernels.rows import places_of, shape_of
+from app.kernels.rows import Shape, places_of, shape_of
 from app.measures.elastic import Dtw, Euclidean
 from app.measures.subsequences.pattern import pattern_of
 from app.measures.subsequences.search import search
@@ -81,8 +82,8 @@ def _check_size(size: int) -> None:
         raise Invalid("series_too_long", message)
 
 
-def _stored(snapshot: Snapshot, row: int, asked: SubsequenceSearch, channels: list[int]) -> Array:
-    stored = snapshot.columns.recording(row, snapshot.channels)
+def _stored(snapshot: Snapshot, series_id: str, asked: SubsequenceSearch, channels: list[int]) -> Array:
+    stored = snapshot.columns.recording(snapshot.row_of(series_id), snapshot.channels)
     start, stop = asked.start or 0, stored.length if asked.stop is None else asked.stop
     if not start < stop <= stored.length:
         raise Invalid(
@@ -119,35 +120,44 @@ def source_of(columns: Columns, rows: Array, channels: int, max_gap: float | Non
     return source
 
 
-def answer(snapshot: Snapshot, asked: SubsequenceSearch, query: Values | None) -> dict[str, Any]:
-    """Without a query, it is the stored series that `asked` names."""
-    started, columns, settings = time.perf_counter(), snapshot.columns, snapshot.settings
-    rows = np.flatnonzero(snapshot.matching(asked.filter))
-    unknown = limits.CHANNELS if asked.channels or not query else query.channels  # until a series is stored
-    channels = _channels(settings, asked.channels, settings.channels or unknown)
-    own = -1 if query else int(rows_named(snapshot, parts.strings([asked.id]))[0])
-    _check_query(values := _given(query, channels) if query else _stored(snapshot, own, asked, channels))
-
-    length = values.shape[1]
-    kind = Dtw if asked.measure == Dtw.name else Euclidean
-    shape = shape_of(len(channels), length, zscore=(asked.normalize or settings.normalize) == "zscore")
-    measure = with_params(kind, shape, asked.params or {})
+def _matches(
+    snapshot: Snapshot, asked: SubsequenceSearch, values: Array, channels: list[int], shape: Shape, radius: int
+) -> tuple[list[dict[str, Any]], int]:
+    """With how many windows were examined."""
+    columns, length, rows = snapshot.columns, shape.length, np.flatnonzero(snapshot.matching(asked.filter))
+    own = -1 if asked.id is None else columns.find(parts.strings([asked.id]))[0]
     exclusion, left_out = max(1, length if asked.exclusion is None else asked.exclusion), (0, 0)
     if len(searched := np.flatnonzero(rows == own)):
         position = (int(searched[0]) << OFFSET_BITS) + (asked.start or 0)
         left_out = position - exclusion + 1, position + exclusion
     matches = search(
         source_of(columns, rows, snapshot.channels, asked.max_gap),
-        pattern_of(values, np.array(channels), measure.recurrence(shape).radius, left_out, zscore=shape.zscore),
+        pattern_of(values, np.array(channels), radius, left_out, zscore=shape.zscore),
         asked.k,
         exclusion,
         math.inf if asked.max_distance is None else asked.max_distance,
         lambda series: series[pc.sort_indices(columns.ids_of(rows[series])).to_numpy()],
     )
     found = zip(rows[matches.series].tolist(), matches.offsets.tolist(), matches.distances.tolist(), strict=True)
-    shown = [_match(snapshot, *match) for match in found]
+    return [_match(snapshot, *match) for match in found], matches.examined
+
+
+def answer(collection: Collection, asked: SubsequenceSearch, query: Values | None) -> dict[str, Any]:
+    """Without a query, it is the stored series that `asked` names."""
+    started, settings, own = time.perf_counter(), collection.settings, asked.id or ""
+    unknown = limits.CHANNELS if asked.channels or not query else query.channels  # until a series is stored
+    channels = _channels(settings, asked.channels, settings.channels or unknown)
+    _check_query(values := _given(query, channels) if query else collection.owner(own, _stored, own, asked, channels))
+
+    kind = Dtw if asked.measure == Dtw.name else Euclidean
+    shape = shape_of(len(channels), values.shape[1], zscore=(asked.normalize or settings.normalize) == "zscore")
+    measure = with_params(kind, shape, asked.params or {})
+    shares = collection.each(_matches, asked, values, channels, shape, measure.recurrence(shape).radius)
+    # A match excludes others only in its own series, so no shard's depend on another's.
+    found = (match for matches, _ in shares for match in matches)
+    shown = heapq.nsmallest(asked.k, found, key=lambda match: (match["distance"], match["id"], match["offset"]))
     took = round((time.perf_counter() - started) * 1e3, 4)
-    stats = {"exact": True, "examined": matches.examined, "summary": None, "took_ms": took}
+    stats = {"exact": True, "examined": sum(examined for _, examined in shares), "summary": None, "took_ms": took}
     return {"matches": shown, "measure": measure.name, "params": vars(measure), "stats": stats}
 
 

@@ -12,58 +12,73 @@ import numpy as np
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from app.catalog import filters, listed
-from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX, Derived
+from app.catalog import filters, listed, parts, sharing
+from app.catalog.collection import Collection, P, T, Work
+from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX, Derived, own_artifacts
 from app.catalog.fields import Fields
 from app.catalog.parts import UPSERT, operation_of
 from app.catalog.settings import Settings
+from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns, Table
-from app.errors import Conflict
+from app.errors import NotFound, quoted
 from app.index.index import Index
 from app.kernels.jit import Array
 from app.kernels.rows import Rows
+from app.measures.base import Measure
 from app.measures.caches import Caches
 from app.measures.corpus import Corpus
+from app.measures.dcs import Dcs
 from app.measures.learned import Learned
 from app.storage import arrow, log, waiting
 from app.storage.blobs import Blobs
 from app.storage.log import Artifact, Commit, Record
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """A collection at one revision. A request uses one throughout."""
+def no_series(collection: Collection, series_id: str) -> NotFound:
+    message = f"There is no series {quoted(series_id)} in collection {quoted(collection.record.name)}."
+    return NotFound("series_not_found", message)
 
-    record: Record
-    settings: Settings
+
+@dataclass(frozen=True)
+class Snapshot(Collection):
+    """The rows of a collection, or of one shard of it, at one revision. A request uses one throughout."""
+
     columns: Columns
     derived: dict[str, Derived]
     caches: Caches
     fields: Fields
+    share: Share = WHOLE
+    mixed: filters.Mixed = frozenset()
 
     @property
-    def channels(self) -> int:
-        return self.settings.channels or 1
+    def count(self) -> int:
+        return self.columns.count
 
-    def check_comparable(self) -> None:
-        if self.settings.lengths == "any":
-            raise Conflict(
-                "recordings_only",
-                f'Collection {self.record.name!r} has "lengths": "any", so its series are not compared whole. '
-                'Search inside them with /subsequences, or store them in a collection with "lengths": "resample".',
-            )
+    @property
+    def labelled_count(self) -> int:
+        return self.columns.labelled_count
+
+    def each(self, work: Work[P, T], *args: P.args, **options: P.kwargs) -> list[T]:
+        return [work(self, *args, **options)]
+
+    def owner(self, series_id: str, work: Work[P, T], *args: P.args, **options: P.kwargs) -> T:
+        return work(self, *args, **options)
+
+    def dealt(self, work: Work[[Any], T], ids: pa.Array, items: Any) -> list[tuple[Any, T]]:
+        return [(slice(None), work(self, items))]
+
+    def streams(self, work: Work[P, Iterator[T]], *args: P.args, **options: P.kwargs) -> list[Iterator[T]]:
+        return [work(self, *args, **options)]
 
     @cached_property
     def corpus(self) -> Corpus:
-        self.check_comparable()
-        return Corpus(Rows(self.settings.shape(), self.columns.places, *self.columns.ids), self.caches)
+        return Corpus(Rows(self.shape, self.columns.places, *self.columns.ids), self.caches)
 
     @cached_property
     def artifacts(self) -> dict[str, Artifact]:
         return {kind: derived.artifact for kind, derived in self.derived.items()}
 
     def warm(self) -> None:
-        """Do now what the next search would have to."""
         self.fields.catch_up(self.columns)
         for derived in self.derived.values():
             derived.load(self.columns, self.corpus)
@@ -87,11 +102,25 @@ class Snapshot:
     def learned(self) -> Learned | None:
         return self._attached(CLASSIFIER)  # type: ignore[no-any-return]
 
-    def attach_dictionaries(self) -> None:
-        self._attached(DICTIONARIES)
+    def attached(self, measure: Measure) -> Measure:
+        if measure.name == Dcs.name:
+            self._attached(DICTIONARIES)
+        return self._attached(CLASSIFIER) if measure.name == Learned.name else measure
 
-    def matching(self, spec: filters.Filter | None) -> Array:
-        return filters.matching(self.columns, self.fields, spec) if spec else self.columns.alive
+    def matching(self, spec: filters.Filter | None, *, labelled: bool = False) -> Array:
+        if not spec:
+            return self.columns.labelled if labelled else self.columns.alive
+        mask = filters.matching(self.columns, self.fields, spec, self.mixed)
+        return mask & self.columns.labelled if labelled else mask
+
+    def rows_of(self, ids: pa.Array) -> Array:
+        rows = self.columns.find(ids)
+        if (rows < 0).any():
+            raise no_series(self, ids[int(rows.argmin())].as_py())
+        return rows
+
+    def row_of(self, series_id: str) -> int:
+        return int(self.rows_of(parts.strings([series_id]))[0])
 
     def groups(self, rows: Array) -> Array:
         """A number for each row's `group_by` group. A series without the key is a group by itself."""
@@ -111,21 +140,27 @@ def _inline_parts(files: list[bytes]) -> Iterator[pa.Table]:
             yield from [pa.concat_tables(tables).combine_chunks()] if operation == UPSERT else tables
 
 
-def runs_of(blobs: Blobs, commits: list[Commit]) -> list[tuple[list[pa.Table], int]]:
-    """The parts of each commit in blobs, or of each run of inline ones, and the serial number that follows them."""
+def runs_of(blobs: Blobs, commits: list[Commit], share: Share, serial: int) -> list[tuple[list[pa.Table], int]]:
+    """A share's parts of each commit in blobs, or of each run of inline ones, and the serial number that follows them.
+
+    `serial` is the one that the commits start from.
+    """
     runs = []
     for inline, some in groupby(commits, lambda commit: commit.payload is not None):
-        run = list(some)
-        if inline:
-            runs.append((list(_inline_parts([commit.inline() for commit in run])), run[-1].written))
-        else:
-            runs += [([arrow.read(blobs.read(blob)) for blob in commit.blobs], commit.written) for commit in run]
+        for run in [list(some)] if inline else ([commit] for commit in some):
+            if inline:
+                whole = _inline_parts([commit.inline() for commit in run])
+                tables = list(whole if share == WHOLE else sharing.own_rows(whole, WHOLE, share, serial))
+            else:
+                tables = sharing.stored_parts(blobs, run[0], share, serial)
+            runs.append((tables, serial := run[-1].written))
     return runs
 
 
 @dataclass
 class View:
     blobs: Blobs
+    share: Share = WHOLE
     snapshot: Snapshot | None = None
     _writer: threading.Lock = field(default_factory=threading.Lock)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -146,7 +181,7 @@ class View:
             if old and (behind_compaction or old.record.epoch != record.epoch):
                 old, commits = None, log.commits_after(tx, record.id, 0)
             derived, known = {}, old.derived if old else {}
-            for kind, artifact in log.artifacts_of(tx, record.id).items():
+            for kind, artifact in own_artifacts(log.artifacts_of(tx, record.id), self.share).items():
                 same = kind in known and known[kind].artifact.blob == artifact.blob
                 derived[kind] = known[kind] if same else Derived(self.blobs, kind, artifact, known.get(kind))
             if old and INDEX in derived and INDEX not in known:
@@ -164,15 +199,15 @@ class View:
     ) -> Snapshot:
         settings = old.settings if old and old.record.settings == record.settings else Settings(**record.settings)
         table, serial = (old.columns.table, old.record.tally.written) if old else (Table(), 0)
-        read = runs_of(self.blobs, commits)
+        read = runs_of(self.blobs, commits, self.share, serial)
         try:
-            for parts, written in read:
-                for part in parts:
+            for tables, written in read:
+                for part in tables:
                     serial = table.apply(part, settings.channels or 1, serial)
                 serial = written
         except BaseException:
             self.snapshot = None  # its table is half way through a commit
             raise
         caches, fields = (old.caches, old.fields) if old else (Caches(), Fields())
-        self.snapshot = Snapshot(record, settings, table.columns(), derived, caches, fields)
+        self.snapshot = Snapshot(record, settings, self.blobs, table.columns(), derived, caches, fields, self.share)
         return self.snapshot

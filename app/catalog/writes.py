@@ -5,7 +5,6 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,13 @@ import pyarrow.compute as pc
 from app import limits
 from app.catalog import parts, planner
 from app.catalog.catalog import Catalog, Change
+from app.catalog.census import Toll, census_after, toll_of_ids
+from app.catalog.collection import Collection
 from app.catalog.filters import Filter
 from app.catalog.settings import Settings
-from app.catalog.table import Columns
 from app.catalog.validation import check_batch, check_distinct, check_values
-from app.catalog.view import Snapshot
-from app.errors import Invalid, NotFound, quoted
+from app.catalog.view import Snapshot, no_series
+from app.errors import Invalid
 from app.formats.batch import Batch, Namer
 from app.kernels.jit import Array
 from app.storage import arrow, log, replies
@@ -45,13 +45,9 @@ class Staged:
 class Effect:
     """What a commit does to a collection."""
 
-    ended: Array  # live rows that it deletes, replaces or relabels
+    toll: Toll
     labels: Counter[str | None]  # of the series that it writes or relabels
     in_place: bool = False  # whether the values stay
-
-    @classmethod
-    def none(cls) -> "Effect":
-        return cls(np.empty(0, np.int64), Counter())
 
 
 def document_of(metadata: dict[str, Any] | None, where: str) -> str | None:
@@ -75,67 +71,54 @@ def label_counts(labels: pa.Array | None, count: int) -> Counter[str | None]:
     return Counter({entry["values"]: entry["counts"] for entry in pc.value_counts(labels).to_pylist()})
 
 
-def census(columns: Columns, effect: Effect | None = None) -> planner.Census:
-    """The collection's, after the effect."""
-    counts, new = columns.label_counts, effect.labels if effect else Counter[str | None]()
-    if effect and len(effect.ended):
-        counts = counts - np.bincount(columns.labels[effect.ended], minlength=len(counts))
-    classes = {*(columns.label_names[code] for code in counts.nonzero()[0][:3].tolist()), *islice(new, 3)}
-    series = int(counts.sum()) + new.total()
-
-    def weight() -> int:
-        ended = columns.weight(effect.ended) if effect else 0
-        return columns.weight(np.flatnonzero(columns.alive)) - ended + new.total()
-
-    return planner.Census(series, series - int(counts[0]) - new[None], len(classes - {None}), weight)
-
-
-def tally_after(tally: log.Tally, columns: Columns, effect: Effect) -> log.Tally:
-    written, ended = (0, 0) if effect.in_place else (effect.labels.total(), len(effect.ended))
-    labelled = max(int(np.count_nonzero(columns.labels[effect.ended])), effect.labels.total() - effect.labels[None])
+def tally_after(tally: log.Tally, effect: Effect) -> log.Tally:
+    toll, count = effect.toll, effect.labels.total()
+    written, ended = (0, 0) if effect.in_place else (count, toll.ended)
     return log.Tally(
         written=tally.written + written,
         changed=tally.changed + max(written, ended),
-        relabelled=tally.relabelled + labelled,
+        relabelled=tally.relabelled + max(toll.ended_labelled, count - effect.labels[None]),
         commits=tally.commits + 1,
-        dead=tally.dead + (columns.weight(effect.ended) if ended else 0),
+        dead=tally.dead + (toll.ended_weight if ended else 0),
     )
 
 
 def commit(change: Change, staged: Staged, effect: Effect, settings: Settings | None = None) -> None:
-    snapshot = change.snapshot
-    tally = tally_after(snapshot.record.tally, snapshot.columns, effect)
-    record = replace(snapshot.record, tally=tally, settings=(settings or snapshot.settings).model_dump())
+    now = change.collection
+    tally = tally_after(now.record.tally, effect)
+    record = replace(now.record, tally=tally, settings=(settings or now.settings).model_dump())
     change.made = log.append(change.tx, record, staged.payload, staged.blobs)
-    planner.plan(change.tx, change.made[0], census(snapshot.columns, effect), snapshot.artifacts)
+    planner.plan(change.tx, change.made[0], census_after(now, effect.toll, effect.labels), now.artifacts)
 
 
-def stage(catalog: Catalog, part: pa.Table) -> Staged:
-    return Staged(arrow.to_bytes(part), []) if part.nbytes <= INLINE_BYTES else Staged(None, [catalog.store(part)])
+def stage(catalog: Catalog, part: pa.Table, shards: int) -> Staged:
+    if part.nbytes <= INLINE_BYTES:
+        return Staged(arrow.to_bytes(part), [])
+    return Staged(None, catalog.store_part(part, shards))
 
 
-def write_once(catalog: Catalog, seen: Snapshot, once: Once | None, write: Callable[[Change], Reply]) -> Reply:
+def write_once(catalog: Catalog, seen: Collection, once: Once | None, write: Callable[[Change], Reply]) -> Reply:
     with catalog.changing(seen) as change:
         name = seen.record.name
         return replies.recall(change.tx, name, once) or replies.remember(change.tx, name, once, write(change))
 
 
-def upserting(catalog: Catalog, seen: Snapshot, batch: Batch) -> Callable[[Change], Array]:
+def upserting(catalog: Catalog, seen: Collection, batch: Batch) -> Callable[[Change], Array]:
     """Check and stage a batch that has its ids. The function commits it, and tells which series replaced another."""
     settings = check_batch(seen.settings, batch)
     check_distinct(batch.ids, batch.values.name)
-    staged, labels = stage(catalog, parts.upsert(batch)), label_counts(batch.labels, batch.values.size)
+    staged = stage(catalog, parts.upsert(batch), settings.shards)
+    labels = label_counts(batch.labels, batch.values.size)
 
     def write(change: Change) -> Array:
-        now = change.snapshot
-        rows = now.columns.find(batch.ids)
+        replaced, toll = toll_of_ids(now := change.collection, batch.ids)
         commit(
             change,
             staged,
-            Effect(rows[rows >= 0], labels),
+            Effect(toll, labels),
             settings if now.settings == seen.settings else check_values(now.settings, batch.values),
         )
-        return rows >= 0
+        return replaced
 
     return write
 
@@ -157,42 +140,52 @@ def upsert(catalog: Catalog, name: str, batch: Batch, once: Once | None = None) 
     return write_once(catalog, seen, once, lambda change: upserted(ids, write(change)))
 
 
-def rows_named(snapshot: Snapshot, ids: pa.Array) -> Array:
-    rows = snapshot.columns.find(ids)
-    if (rows < 0).any():
-        missing, name = ids[int(rows.argmin())].as_py(), snapshot.record.name
-        raise NotFound("series_not_found", f"There is no series {quoted(missing)} in collection {quoted(name)}.")
-    return rows
+def _labels_after(snapshot: Snapshot, patch: pa.Table) -> Counter[str | None]:
+    ids, labels, sets_label = (patch[name].combine_chunks() for name in ("id", "label", "sets_label"))
+    return label_counts(pc.if_else(sets_label, labels, snapshot.columns.labels_of(snapshot.rows_of(ids))), len(ids))
 
 
 def relabel(catalog: Catalog, name: str, patch: pa.Table, where: Namer, once: Once | None = None) -> Reply:
-    seen, ids, sets_label = catalog.current(name), patch["id"].chunk(0), patch["sets_label"].chunk(0)
+    seen, ids = catalog.current(name), patch["id"].chunk(0)
     check_distinct(ids, where)
-    staged = stage(catalog, patch)
+    staged = stage(catalog, patch, seen.settings.shards)
 
     def write(change: Change) -> Reply:
-        rows = rows_named(change.snapshot, ids)
-        labels = pc.if_else(sets_label, patch["label"].chunk(0), change.snapshot.columns.labels_of(rows))
-        commit(change, staged, Effect(rows, label_counts(labels, len(rows)), in_place=True))
-        return {"updated": len(rows)}
+        found, toll = toll_of_ids(now := change.collection, ids)
+        if not found.all():
+            raise no_series(now, ids[int(found.argmin())].as_py())
+        labels = sum((labels for _, labels in now.dealt(_labels_after, ids, patch)), Counter[str | None]())
+        commit(change, staged, Effect(toll, labels, in_place=True))
+        return {"updated": len(ids)}
 
     return write_once(catalog, seen, once, write)
+
+
+def _doomed_rows(snapshot: Snapshot, ids: list[str] | None, spec: Filter | None) -> Array:
+    rows = np.flatnonzero(snapshot.matching(spec)) if ids is None else snapshot.columns.find(parts.strings(ids))
+    return np.unique(rows[rows >= 0])
+
+
+def _doomed_count(snapshot: Snapshot, ids: list[str] | None, spec: Filter | None) -> int:
+    return len(_doomed_rows(snapshot, ids, spec))
+
+
+def _doomed(snapshot: Snapshot, ids: list[str] | None, spec: Filter | None) -> tuple[pa.Array, Toll]:
+    rows = _doomed_rows(snapshot, ids, spec)
+    return snapshot.columns.ids_of(rows), Toll.of(snapshot.columns, rows)
 
 
 def delete(
     catalog: Catalog, name: str, ids: list[str] | None, spec: Filter | None, *, dry_run: bool, once: Once | None = None
 ) -> Reply:
-    def doomed(snapshot: Snapshot) -> Array:
-        rows = np.flatnonzero(snapshot.matching(spec)) if ids is None else snapshot.columns.find(parts.strings(ids))
-        return np.unique(rows[rows >= 0])
-
     def write(change: Change) -> Reply:
-        if len(rows := doomed(change.snapshot)):
+        doomed, tolls = zip(*change.collection.each(_doomed, ids, spec), strict=True)
+        if (toll := Toll.total(tolls)).ended:
             # The ids depend on the locked state, and a blob cannot be staged under the lock, so they go inline.
-            part = parts.delete(change.snapshot.columns.ids_of(rows))
-            commit(change, Staged(arrow.to_bytes(part), []), Effect(rows, Counter()))
-        return {"deleted": len(rows)}
+            part = parts.delete(pa.concat_arrays(doomed))
+            commit(change, Staged(arrow.to_bytes(part), []), Effect(toll, Counter()))
+        return {"deleted": toll.ended}
 
     seen = catalog.current(name)
-    found = len(doomed(seen))
+    found = sum(seen.each(_doomed_count, ids, spec))
     return {"deleted": found} if dry_run else write_once(catalog, seen, once, write)

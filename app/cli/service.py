@@ -19,6 +19,7 @@ from app.api.server import Server
 from app.catalog import demo
 from app.catalog.catalog import Catalog
 from app.catalog.warmup import warm_up
+from app.cluster import open_catalog
 from app.config import Config
 from app.errors import Forbidden, Invalid
 from app.storage import keys
@@ -27,10 +28,10 @@ from workers.supervisor import WORKER, Child, follow_supervisor, supervise
 logger = logging.getLogger("wavekin")
 
 
-def _open(config: Config) -> Catalog:
+def _open(config: Config, opener: Callable[[Config], Catalog] = open_catalog) -> Catalog:
     logs.start(config)
     try:
-        catalog = Catalog(config)
+        catalog = opener(config)
         catalog.database.migrate()
     except OSError as error:
         message = (
@@ -108,7 +109,7 @@ def _replicate(listener: int, board: int, processes: int, number: int) -> None:
 
 
 def work() -> None:
-    _open(Config()).database.close()
+    _open(Config(), Catalog).database.close()
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     supervise(WORKER, stopping)

@@ -26,6 +26,10 @@ class Values(NamedTuple):
     def size(self) -> int:
         return len(self.offsets) - 1
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process gets the values without their namer, which can hold on to a whole file."""
+        return Values, (np.array(self.points), np.array(self.offsets), self.channels, str)
+
     def places(self) -> Array:
         return places_of(self.points, self.offsets, self.channels)
 

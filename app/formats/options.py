@@ -65,3 +65,4 @@ class Importing(Reading):
     group_by: str | None = Field(
         None, min_length=1, max_length=limits.TEXT, description="A setting of the new collection."
     )
+    shards: int | None = Field(None, ge=1, le=limits.SHARDS, description="A setting of the new collection.")

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import obstore
 import pyarrow as pa
@@ -24,6 +24,7 @@ class Blob(TypedDict):
     key: str
     size: int
     checksum: str  # XXH3, 64 bits
+    share: NotRequired[list[int]]  # of a part of a commit that is one shard's: which, and of how many
 
 
 def mapped(path: Path) -> pa.Buffer:

@@ -151,8 +151,11 @@ def append_if_unchanged(database: Database, record: Record, file: bytes) -> bool
 
 def fold(tx: Connection, record: Record, base: int, as_of: Record, blobs: list[Blob]) -> Record:
     """Replace the commits of a locked collection, from after `base` to the version of `as_of`, by one."""
-    tally = replace(record.tally, commits=record.tally.commits + 1 - _remove(tx, record, base, as_of.version))
-    _insert(tx, record, Commit(as_of.version, base, as_of.tally.written, _size(None, blobs), None, blobs))
+    tally = replace(
+        record.tally, commits=record.tally.commits + bool(as_of.version) - _remove(tx, record, base, as_of.version)
+    )
+    if as_of.version:
+        _insert(tx, record, Commit(as_of.version, base, as_of.tally.written, _size(None, blobs), None, blobs))
     if base == 0:
         record, tally = replace(record, epoch=record.epoch + 1), replace(tally, dead=tally.dead - as_of.tally.dead)
     return save(tx, replace(record, tally=tally))
@@ -176,8 +179,14 @@ def _withdraw(tx: Connection, *which: sql.ColumnElement[bool]) -> None:
     garbage.retire(tx, (blob["key"] for blob in removed))
 
 
+def withdraw(tx: Connection, record: Record, *patterns: str) -> None:
+    """The kinds that are LIKE any of the patterns. The caller goes on to raise the revision."""
+    _withdraw(tx, artifacts.c.collection_id == record.id, sql.or_(*map(artifacts.c.kind.like, patterns)))
+
+
 def publish(tx: Connection, record: Record, kind: str, artifact: Artifact) -> Record:
-    _withdraw(tx, artifacts.c.collection_id == record.id, artifacts.c.kind == kind)
+    """It replaces the shards' artifacts of its kind too, so their new ones are published after it."""
+    withdraw(tx, record, kind, f"{kind}/%")
     garbage.keep(tx, [artifact.blob["key"]])
     tx.execute(artifacts.insert(), asdict(artifact) | {"collection_id": record.id, "kind": kind})
     return save(tx, record)

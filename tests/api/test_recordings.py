@@ -9,6 +9,7 @@ import pytest
 from app import limits
 from app.catalog import parts, planner, writes
 from app.catalog.appends import Appends
+from app.catalog.census import no_toll
 from app.formats import times
 from app.formats.batch import Batch, values_of_array
 from app.storage import log
@@ -218,8 +219,8 @@ def test_one_commit_can_begin_and_grow_recordings(shared):
         staged = [parts.upsert(first), appends.part(seen.settings, batch(["new", "old", "new"], [[8], [3], [9]]))]
         blobs = [catalog.store(part) for part in staged]
         with catalog.changing(seen) as change:
-            assert appends.still_fit(change.snapshot)
-            effect = writes.Effect(np.empty(0, np.int64), writes.label_counts(None, 1))
+            assert appends.still_fit(change.collection)
+            effect = writes.Effect(no_toll(change.collection), writes.label_counts(None, 1))
             writes.commit(change, writes.Staged(None, blobs), effect)
         assert not appends.still_fit(catalog.current("r"))
         assert seen.columns.lengths(np.array([0])).tolist() == [2]
