@@ -35,6 +35,7 @@ BUCKETS = 10_000  # in one channel's outline
 OUTLINED_BUCKETS = 1_000_000  # in a reply
 OUTLINED_VALUES = 1 << 32  # that are read for one reply
 PARSED_BYTES = 32 << 20
+PARSED_UNPACKED = 256 << 20
 PARSED_VALUES = 1 << 22
 
 # Work is counted in cells of a distance table before pruning. A core does about 10^10 a second.

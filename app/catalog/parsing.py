@@ -21,7 +21,8 @@ class Parsing(Reading):
 
 def parse(settings: Settings, file: Path, options: Parsing) -> dict[str, Any]:
     """As many series as a batch of queries can hold, with their channels in the collection's order."""
-    source = Source(file, split_name(options.filename), options, Target.of(settings.model_dump()))
+    target = Target.of(settings.model_dump())
+    source = Source(file, split_name(options.filename), options, target, most_bytes=limits.PARSED_UNPACKED)
     series: list[dict[str, Any]] = []
     room = limits.PARSED_VALUES
     for batch in registry.read(source):

@@ -16,21 +16,32 @@ function trace(chart, points) {
   for (const point of points) chart.ctx.lineTo(...place(chart, ...point));
 }
 
+/** A stretch of a series as points, about one a pixel at most: a canvas is slow to fill an outline of millions. */
+function along(chart, values, start, length) {
+  const every = Math.ceil((chart.scales.x.max - chart.scales.x.min) / chart.bbox.width);
+  const point = (_, step) => {
+    const index = start + Math.min(step * every, length - 1);
+    return [index, values[index]];
+  };
+  return Array.from({ length: Math.ceil((length - 1) / every) + 1 }, point);
+}
+
+const thinned = (items, most) => items.filter((_, index) => index % Math.ceil(items.length / most) === 0);
+
 /** Lines between aligned points, as many as there is room for. */
 function paintPath(chart, path, query, neighbor) {
   const { ctx, scales: { x }, bbox } = chart;
   const seen = path.filter(([own, other]) => Math.max(own, other) >= x.min && Math.min(own, other) <= x.max);
-  const every = Math.ceil((3.5 * uPlot.pxRatio * seen.length) / bbox.width);
   Object.assign(ctx, { strokeStyle: color("muted", 0.4), lineWidth: uPlot.pxRatio });
-  for (let step = 0; step < seen.length; step += every) {
-    const [own, other] = seen[step];
+  for (const [own, other] of thinned(seen, bbox.width / (3.5 * uPlot.pxRatio))) {
     trace(chart, [[own, query[own]], [other, neighbor[other]]]);
     ctx.stroke();
   }
 }
 
 function paintGaps(chart, query, neighbor, tone) {
-  trace(chart, [...query.entries(), ...[...neighbor.entries()].reverse()]);
+  const { min, max } = chart.scales.x;
+  trace(chart, [...along(chart, query, min, max - min + 1), ...along(chart, neighbor, min, max - min + 1).reverse()]);
   chart.ctx.fillStyle = color(tone, 0.16);
   chart.ctx.fill();
 }
@@ -38,17 +49,16 @@ function paintGaps(chart, query, neighbor, tone) {
 /** A ribbon from each phrase to the stretch of the source that it copies, and a dot for each point that has none. */
 function paintPhrases(chart, phrases, spelled, source) {
   const { ctx, scales: { x } } = chart;
-  const along = (values, start, length) => Array.from({ length }, (_, step) => [start + step, values[start + step]]);
   const seen = phrases.filter(([start, length]) => start + length >= x.min && start <= x.max);
   let ribbons = 0;
-  for (const [start, length, origin] of seen) {
+  for (const [start, length, origin] of thinned(seen, chart.bbox.width)) {
     if (origin == null) {
       ctx.fillStyle = color("bad");
       ctx.beginPath();
       ctx.arc(...place(chart, start, spelled[start]), (seen.length > 300 ? 1.5 : 3) * uPlot.pxRatio, 0, 2 * Math.PI);
     } else {
       ctx.fillStyle = color(ribbons++ % 2 ? "accent" : "good", 0.26);
-      trace(chart, [...along(spelled, start, length), ...along(source, origin, length).reverse()]);
+      trace(chart, [...along(chart, spelled, start, length), ...along(chart, source, origin, length).reverse()]);
     }
     ctx.fill();
   }

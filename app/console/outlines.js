@@ -15,7 +15,10 @@ export const channelsOf = (values) => (Array.isArray(values[0]) ? values : [valu
 
 export function extent(values) {
   let [low, high] = [Infinity, -Infinity];
-  for (const value of values) if (value != null) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  for (const value of values) {
+    low = Math.min(low, value ?? low);
+    high = Math.max(high, value ?? high);
+  }
   return [low, high];
 }
 

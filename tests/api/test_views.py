@@ -1,5 +1,7 @@
 """Outlines, and files that are read without being stored."""
 
+import gzip
+
 import numpy as np
 import pytest
 
@@ -88,5 +90,7 @@ def test_limits_and_faults_of_a_parsed_file(shared, monkeypatch):
     monkeypatch.setattr(limits, "PARSED_VALUES", 10)
     assert parse(shared, "a.npy", npy(np.ones((3, 4)))).json()["truncated"]
     assert error_of(parse(shared, "a.npy", npy(np.ones((1, 11)))), 422).startswith("series_too_long")
+    monkeypatch.setattr(limits, "PARSED_UNPACKED", 1000)
+    assert error_of(parse(shared, "a.jsonl.gz", gzip.compress(b"[1, 2]\n" * 200)), 422).startswith("file_too_large")
     monkeypatch.setattr(limits, "PARSED_BYTES", 100)
     assert error_of(parse(shared, "a.npy", bytes(101)), 413).startswith("body_too_large")

@@ -44,7 +44,7 @@ async function classifyAll(collection, { series }, fields, signal, place) {
     try {
       results.push(...(await send(post(at(collection.name, "/classify/batch"), { ...fields, queries }), signal)).results);
     } catch (error) {
-      if (error.code) error.message = error.message.replace(/queries\[(\d+)\]/g, (_, index) => `“${series[results.length + +index].id}”`);
+      if (error.code) error.message = error.message.replace(/queries\[(\d+)\]/g, (_, index) => `“${series[results.length + Number(index)].id}”`);
       throw error;
     }
   }
