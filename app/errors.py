@@ -1,5 +1,7 @@
 """The one family of errors that reach users. Each has a stable code and a message that names the cause."""
 
+import errno
+
 
 class WavekinError(Exception):
     status = 500
@@ -47,6 +49,14 @@ class Unavailable(WavekinError):
 
 class TimedOut(WavekinError):
     status = 504
+
+
+def disk_full() -> Unavailable:
+    return Unavailable("disk_full", "The server's disk is full, and nothing was stored. Make room, and try again.")
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def quoted(text: object) -> str:

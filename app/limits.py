@@ -42,3 +42,4 @@ PARSED_VALUES = 1 << 22
 REQUEST_CELLS = 2e12
 SUBSEQUENCE_CELLS = 1e13  # neighbouring windows go faster, and prune better
 JOB_CELLS = 2e13
+JOB_SECONDS = 6 * 3600.0  # for one try, beside any `train_seconds`

@@ -1,9 +1,7 @@
 import os
 import shutil
-import uuid
 from contextlib import closing
 
-import psycopg
 import pytest
 
 from app.catalog.catalog import Catalog
@@ -11,6 +9,11 @@ from app.config import Config
 from tests import postgres, s3
 from tests.programs import needed
 from tests.service import running
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=12, help="in the crash test, on each back end")
+    parser.addoption("--crash-seed", type=int, default=0, help="for the crash test's writes and kills")
 
 
 @pytest.fixture(autouse=True)
@@ -28,10 +31,7 @@ def postgres_url():
 @pytest.fixture
 def database_url(postgres_url):
     """An empty database on Postgres."""
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(postgres_url("postgres"), autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return postgres_url(name)
+    return postgres_url.new_database()
 
 
 @pytest.fixture(scope="session")

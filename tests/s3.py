@@ -1,6 +1,7 @@
 """A SeaweedFS server of the tests' own, which listens only on loopback."""
 
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -19,7 +20,7 @@ _BUCKET = "wavekin"
 _PARTS = ("master", "volume", "filer", "s3")
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as held:
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
@@ -35,7 +36,7 @@ class Server:
     """`stop` and `start` act on the S3 gateway alone: the master behind it takes no writes for its first 15 s."""
 
     def __init__(self, folder):
-        self._folder, self._processes, ports = folder, {}, _free_ports(2 * len(_PARTS))
+        self._folder, self._processes, ports = folder, {}, free_ports(2 * len(_PARTS))
         self._http, self._grpc = (dict(zip(_PARTS, half, strict=True)) for half in (ports[::2], ports[1::2]))
         # Without static keys, a client would ask the cloud's metadata address for some.
         self.variables = {
@@ -101,6 +102,15 @@ class Server:
     def stop(self):
         """As in a crash."""
         self._kill("s3")
+
+    @contextmanager
+    def frozen(self):
+        """Its port stays open, and nothing answers."""
+        self._processes["s3"].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes["s3"].send_signal(signal.SIGCONT)
 
     def close(self):
         self.stop()

@@ -1,11 +1,13 @@
 """One lane of a worker."""
 
 import os
+import signal
 import sys
 
 from app import logs
 from app.cluster import open_catalog
 from app.config import Config
+from app.storage import waiting
 from workers.loop import LANES, Worker
 from workers.supervisor import follow_supervisor
 
@@ -14,9 +16,11 @@ def main(lane: str) -> None:
     logs.start(Config())
     if lane == "compute":
         os.nice(10)  # queries come first
-    worker = Worker(open_catalog(Config()), LANES[lane])
+    waiting.be_patient()
+    worker = Worker(open_catalog(Config()), LANES[lane], signal.alarm)
 
     def end() -> None:
+        signal.alarm(5)  # the database may be away
         try:
             worker.hand_back()
         finally:

@@ -7,7 +7,7 @@ Shards have one encoder, which is trained on a sample from all, and each has an 
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ from app.kernels import pool
 from app.kernels.frame import fit_frame, narrowed
 from app.kernels.jit import Array
 from app.kernels.rows import Rows, rows_in
+from app.storage.blobs import Damaged
 from workers.task import Artifacts, Task
 
 Progress = Callable[[float], None]
@@ -81,18 +82,26 @@ def fit(rows: Rows, members: Array, options: Indexing, progress: Progress, *, pr
     )
 
 
+def _last_build(snapshot: Snapshot) -> derived.Arrays | None:
+    """None if there is none, or if it is damaged."""
+    with suppress(Damaged):
+        if previous := snapshot.artifacts.get(INDEX):
+            return derived.stored_arrays(snapshot.blobs, previous)
+    return None
+
+
 def _encoder_of(snapshot: Snapshot) -> tuple[Codebook, Summary] | None:
-    if INDEX not in snapshot.artifacts:
-        return None
-    stored = derived.stored_arrays(snapshot.blobs, snapshot.artifacts[INDEX])
-    return codebook_of(stored), summary_of(stored["summary"])
+    stored = _last_build(snapshot)
+    return (codebook_of(stored), summary_of(stored["summary"])) if stored else None
 
 
 def _carry_over(collection: Collection, rows: Rows, members: Array) -> Model | None:
     previous = collection.artifacts.get(INDEX)
     if previous is None or collection.count >= 2 * previous.info["model"]["fitted_to"]:
         return None
-    book, summary = next(filter(None, collection.each(_encoder_of)))
+    if not (encoder := next(filter(None, collection.each(_encoder_of)), None)):
+        return None
+    book, summary = encoder
     if building.has_drifted(rows, members, book, fit_codebook(rows.shape, book.frame, rows.places[members])):
         return None
     return Model(book, summary, None, previous.info["model"], carried=True)
@@ -127,7 +136,7 @@ def _on_cores(is_fold: bool) -> Iterator[None]:
 def _build(task: Task, snapshot: Snapshot, model: Model, is_fold: bool) -> Artifacts:
     rows, members, name = snapshot.corpus.rows, np.flatnonzero(snapshot.columns.alive), model.info["options"]["summary"]
     previous = snapshot.artifacts.get(INDEX) if model.carried else None
-    stored = derived.stored_arrays(snapshot.blobs, previous) if previous else None
+    stored = _last_build(snapshot) if previous else None
     with _on_cores(is_fold):
         embedded = _summaries(task, snapshot, members, model, stored)
         index = Index.build(rows, members, model.book, model.summary, embedded)

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 
-from app import logs
+from app import limits, logs
 from app.catalog.catalog import Catalog
-from app.errors import Unavailable, WavekinError
+from app.errors import TimedOut, Unavailable, WavekinError, disk_full, is_disk_full
 from app.kernels import pool
 from app.storage import jobs, replies
 from app.storage.jobs import Job, LeaseLost
+from app.storage.waiting import Outage
 from workers import clustering, compacting, evaluating, importing, indexing, tuning
 from workers.task import Task
 
@@ -29,27 +30,40 @@ LANES: dict[str, Handlers] = {
     },
 }
 
-_POLL_SECONDS, _RENEW_SECONDS, _SWEEP_SECONDS = 0.1, 0.5, 30.0
+_POLL_SECONDS, _RENEW_SECONDS, _SWEEP_SECONDS, _CALM_SECONDS = 0.1, 0.5, 30.0, 3.0
+STUCK_SECONDS = 30  # for a job to stop, once it is cancelled or overdue
 
 logger = logging.getLogger("wavekin.worker")
 
 
+def _reported(error: Exception) -> WavekinError:
+    if isinstance(error, WavekinError):
+        return error
+    if is_disk_full(error):
+        return disk_full()
+    logger.error("The job failed", exc_info=error)
+    return Unavailable("job_failed", f"{type(error).__name__}: {str(error)[:300]}".encode(errors="replace").decode())
+
+
 class Worker:
-    def __init__(self, catalog: Catalog, handlers: Handlers) -> None:
-        self._catalog, self._handlers = catalog, handlers
+    def __init__(self, catalog: Catalog, handlers: Handlers, alarm: Callable[[int], object] = lambda _: None) -> None:
+        """`alarm` is as `signal.alarm`. Nothing but the end of its process can stop a job inside a kernel."""
+        self._catalog, self._handlers, self._alarm = catalog, handlers, alarm
         self._running: Job | None = None
 
-    def run_next(self) -> bool:
+    def run_next(self, *, take_over: bool = True) -> bool:
         """False if no job is due."""
         database, kinds = self._catalog.database, list(self._handlers)
         with database.reading() as tx:
-            if not jobs.any_claimable(tx, kinds):
+            if not jobs.any_claimable(tx, kinds, take_over=take_over):
                 return False
         with database.writing() as tx:
-            job = self._running = jobs.claim(tx, kinds)
+            job = self._running = jobs.claim(tx, kinds, take_over=take_over)
         if job:
             task, ended = Task(self._catalog, job), threading.Event()
-            renewer = threading.Thread(target=self._renew, args=(task, ended), daemon=True)
+            allowed = limits.JOB_SECONDS + (job.params.get("train_seconds") or 0)
+            self._alarm(int(allowed) + 2 * STUCK_SECONDS)  # for a call that keeps even the renewer from running
+            renewer = threading.Thread(target=self._renew, args=(task, ended, allowed), daemon=True)
             renewer.start()
             try:
                 with suppress(LeaseLost), logs.tagged(job_id=job.id, request_id=job.request_id):
@@ -57,6 +71,7 @@ class Worker:
             finally:
                 ended.set()
                 renewer.join()
+                self._alarm(0)
                 self._running = None
                 self._catalog.forget_all()
         return job is not None
@@ -69,22 +84,36 @@ class Worker:
                 return self._handlers[job.kind](task)
         except LeaseLost:
             raise
-        except WavekinError as error:
-            cause, retry = {"code": error.code, "message": error.message}, isinstance(error, Unavailable)
-        except Exception as error:
-            logger.exception("%s job %s failed", job.kind, job.id)
-            message = f"{type(error).__name__}: {str(error)[:300]}".encode(errors="replace").decode()
-            cause, retry = {"code": "job_failed", "message": message}, True
-        with self._catalog.database.writing() as tx:
-            return jobs.fail(tx, job, cause, retry=retry)
+        except Exception as raised:
+            error = _reported(raised)
+        logger.warning("%s job %s on %s stopped: %s", job.kind, job.id, job.collection, error.code)
+        return self._record(job, error)
 
-    def _renew(self, task: Task, ended: threading.Event) -> None:
-        while not (ended.wait(_RENEW_SECONDS) or task.lost):
-            try:
+    def _record(self, job: Job, error: WavekinError) -> None:
+        """It waits for the database: a lease that ran out meanwhile would be taken for a dead worker's."""
+        cause = {"code": error.code, "message": error.message}
+        while True:
+            with suppress(Unavailable):
+                with self._catalog.database.writing() as tx:
+                    if isinstance(error, Outage):
+                        jobs.wait_out(tx, job, cause)
+                    else:
+                        jobs.fail(tx, job, cause, retry=isinstance(error, Unavailable))
+                return
+            time.sleep(_RENEW_SECONDS)
+
+    def _renew(self, task: Task, ended: threading.Event, allowed: float) -> None:
+        deadline = time.monotonic() + allowed
+        with suppress(LeaseLost):
+            while time.monotonic() < deadline:
+                if ended.wait(_RENEW_SECONDS):
+                    return
                 with suppress(Unavailable), self._catalog.database.writing() as tx:
                     jobs.renew(tx, task.job, round(task.done, 3))
-            except LeaseLost:
-                task.lost = True
+            message = f"The job was given up after {allowed:g} seconds. Give it less to do, or the worker more cores."
+            self._record(task.job, TimedOut("deadline_exceeded", message))
+        task.lost = True
+        self._alarm(STUCK_SECONDS)
 
     def sweep(self) -> None:
         self._catalog.blobs.collect_garbage()
@@ -97,10 +126,14 @@ class Worker:
             self._poll(sleep)
 
     def _poll(self, sleep: Callable[[float], None]) -> None:
-        swept = time.monotonic()
+        swept = troubled = time.monotonic()
         while True:
             try:
-                if not self.run_next():
+                # All leases run out while the database is away, so their holders get time to renew them.
+                started = time.monotonic()
+                if not self.run_next(take_over=started > troubled + _CALM_SECONDS):
+                    if time.monotonic() > started + jobs.LEASE_SECONDS / 3:
+                        troubled = time.monotonic()
                     sleep(_POLL_SECONDS)
                 if time.monotonic() > swept + _SWEEP_SECONDS:
                     swept = time.monotonic()
@@ -108,6 +141,7 @@ class Worker:
             except Unavailable as error:
                 logger.warning("%s", error.message)
                 time.sleep(1)
+                troubled = time.monotonic()
 
     def hand_back(self) -> None:
         """Before the process ends, so that its job need not wait for the lease to run out."""

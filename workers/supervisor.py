@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 
@@ -31,8 +32,10 @@ def _start(child: Child) -> subprocess.Popen[bytes]:
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
     with process:
+        assert process.stdin
+        process.stdin.close()
         try:
-            process.communicate(timeout=10)
+            process.wait(10)
         except subprocess.TimeoutExpired:
             process.kill()
 
@@ -46,7 +49,8 @@ def supervise(children: list[Child], stopping: threading.Event) -> None:
                 if process.poll() is not None:
                     logger.warning("The %s ended with status %s, and starts again", child.name, process.returncode)
                     _stop(process)
-                    processes[child] = _start(child)
+                    with suppress(OSError):  # for want of memory, say; the next round tries again
+                        processes[child] = _start(child)
     finally:
         for process in processes.values():
             _stop(process)

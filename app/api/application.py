@@ -30,7 +30,7 @@ from app.config import Config
 from app.errors import Unavailable, WavekinError
 from app.storage.lookout import lookout_on
 
-_HANDLED = (WavekinError, ValidationError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
+_HANDLED = (WavekinError, OSError, ValidationError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -74,7 +74,7 @@ class Application:
         self._upserts = upserts.Upserts(catalog)
         self._metrics = Metrics(self._api, seat)
         self._metrics.board.post(stopping=False)
-        self.keeper = Keeper(catalog, [self._lookout.connect, self._guard.refresh])
+        self.keeper = Keeper(catalog, [self._lookout.connect, self._guard.refresh, catalog.blobs.prune_cache])
         self.shortcut = Shortcut(self._guard, self._searches, self._metrics)
         state = self._api.state
         state.catalog, state.guard, state.traffic, state.keeper = catalog, self._guard, self._traffic, self.keeper

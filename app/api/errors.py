@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from app import logs
-from app.errors import Invalid, WavekinError, quoted
+from app.errors import Invalid, WavekinError, disk_full, is_disk_full, quoted
 
 CLIENT_GONE = 499
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -53,6 +53,8 @@ def error_reply(error: Exception) -> Response:
         return Response(status_code=CLIENT_GONE)  # which nobody is left to read
     if isinstance(error, ValidationError | RequestValidationError):
         error = invalid(error.errors())
+    if is_disk_full(error):
+        error = disk_full()
     if isinstance(error, WavekinError):
         status, code, message, headers = error.status, error.code, error.message, _HEADERS.get(error.status)
     elif isinstance(error, HTTPException):

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from app.catalog.collection import Collection
 from app.catalog.derived import CLASSIFIER
+from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid, quoted
 from app.kernels.rows import Shape
 from app.measures.base import Measure
@@ -68,7 +69,10 @@ def choose(collection: Collection, name: str, params: dict[str, Any] | None) -> 
         if params:
             raise Invalid("bad_params", "auto chooses its own params. To set them, name a measure.")
         if classifier := collection.artifacts.get(CLASSIFIER):
-            return Chosen(choose(collection, classifier.info["measure"], None).measure, True, False)
+            best = classifier.info["measure"]
+            is_lost = best == Learned.name and isinstance(collection, Snapshot) and collection.learned() is None
+            if not is_lost:
+                return Chosen(choose(collection, best, None).measure, True, False)
         warping = Dtw.default(shape)
         return Chosen(warping if warping.cells(shape) * collection.count < _QUICK_CELLS else Euclidean(), False, False)
     kind, tuned = MEASURES[name], tuned_params(collection, name)

@@ -3,8 +3,11 @@
 Each covers the log up to some version, and refers to series by their serial numbers. Later rows are searched beside it.
 """
 
+import logging
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ import pyarrow as pa
 
 from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns
+from app.errors import Unavailable
 from app.index.index import Index
 from app.kernels.jit import Array
 from app.kernels.memory import aligned_copy
@@ -19,13 +23,18 @@ from app.measures import dcs_search, space
 from app.measures.corpus import Corpus
 from app.measures.dcs_match import Rule
 from app.measures.learned import Learned
-from app.storage import arrow
-from app.storage.blobs import Blobs
+from app.storage import arrow, jobs, log
+from app.storage.blobs import Blobs, Damaged
+from app.storage.database import Database
 from app.storage.log import Artifact
 
 INDEX, DICTIONARIES, CLASSIFIER = "index", "dictionaries", "classifier"
 
+_OUTAGE_SECONDS, _DAMAGE_SECONDS = 5.0, 300.0  # until a blob that could not be read is tried again
+
 Arrays = dict[str, Array]
+
+logger = logging.getLogger("wavekin.storage")
 
 
 def own_artifacts(artifacts: dict[str, Artifact], share: Share) -> dict[str, Artifact]:
@@ -87,14 +96,24 @@ def stored_arrays(blobs: Blobs, artifact: Artifact) -> Arrays:
     return arrow.arrays_of_table(arrow.read(blobs.read(artifact.blob)))
 
 
+def _order_anew(database: Database, kind: str, artifact: Artifact) -> None:
+    """The artifact stays until it is replaced, since its record has the options and the tuning."""
+    with database.writing() as tx:
+        if record := log.holder_of(tx, artifact.blob):
+            job = "tune" if kind == CLASSIFIER else kind
+            if not any(active.kind == job for active in jobs.active(tx, record.name)):
+                jobs.enqueue(tx, job, record.name, record.id, {"version": record.version}, 0)
+
+
 class Derived:
-    """An artifact, which is loaded when it is first needed."""
+    """An artifact, which is loaded when it is first needed. While it cannot be, it is None, and searches do without."""
 
     def __init__(self, blobs: Blobs, kind: str, artifact: Artifact, replaces: "Derived | None") -> None:
         self.artifact = artifact
         self.loaded = False
         self._blobs, self._kind, self._lock = blobs, kind, threading.Lock()
         self._value: Any = None
+        self._absent_until = 0.0
         # What a job merely brought up to date is loaded in the background, while the older one goes on serving.
         self._stand_in: Derived | None = None
         if replaces and artifact.info.get("folded"):
@@ -104,12 +123,24 @@ class Derived:
     def at_hand(self) -> bool:
         return self.loaded or self._stand_in is not None
 
+    def _stored(self) -> Arrays | None:
+        if time.monotonic() < self._absent_until:
+            return None
+        try:
+            return stored_arrays(self._blobs, self.artifact)
+        except Unavailable as error:
+            logger.warning("Searches do without the %s for now (%s)", self._kind, error.code)
+            self._absent_until = time.monotonic() + _OUTAGE_SECONDS
+            if isinstance(error, Damaged):
+                with suppress(Unavailable):
+                    _order_anew(self._blobs.database, self._kind, self.artifact)
+                    self._absent_until = time.monotonic() + _DAMAGE_SECONDS
+            return None
+
     def load(self, columns: Columns, corpus: Corpus) -> Any:
         with self._lock:
-            if not self.loaded:
-                self._value = _ATTACH[self._kind](
-                    self.artifact, stored_arrays(self._blobs, self.artifact), columns, corpus
-                )
+            if not self.loaded and (stored := self._stored()) is not None:
+                self._value = _ATTACH[self._kind](self.artifact, stored, columns, corpus)
                 self.loaded, self._stand_in = True, None
                 for memory in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
                     memory.release_unused()

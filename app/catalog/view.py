@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -20,7 +20,7 @@ from app.catalog.parts import UPSERT, operation_of
 from app.catalog.settings import Settings
 from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns, Table
-from app.errors import NotFound, quoted
+from app.errors import NotFound, Unavailable, quoted
 from app.index.index import Index
 from app.kernels.jit import Array
 from app.kernels.rows import Rows
@@ -29,7 +29,7 @@ from app.measures.caches import Caches
 from app.measures.corpus import Corpus
 from app.measures.dcs import Dcs
 from app.measures.learned import Learned
-from app.storage import arrow, log, waiting
+from app.storage import arrow, garbage, log, waiting
 from app.storage.blobs import Blobs
 from app.storage.log import Artifact, Commit, Record
 
@@ -105,7 +105,12 @@ class Snapshot(Collection):
     def attached(self, measure: Measure) -> Measure:
         if measure.name == Dcs.name:
             self._attached(DICTIONARIES)
-        return self._attached(CLASSIFIER) if measure.name == Learned.name else measure
+        if measure.name != Learned.name:
+            return measure
+        if learned := self.learned():
+            return learned
+        message = "The learned measure's model cannot be read, and is fitted again if it is damaged."
+        raise Unavailable("rebuilding", f"{message} Try again shortly, or name another measure.")
 
     def matching(self, spec: filters.Filter | None, *, labelled: bool = False) -> Array:
         if not spec:
@@ -184,13 +189,14 @@ class View:
             for kind, artifact in own_artifacts(log.artifacts_of(tx, record.id), self.share).items():
                 same = kind in known and known[kind].artifact.blob == artifact.blob
                 derived[kind] = known[kind] if same else Derived(self.blobs, kind, artifact, known.get(kind))
-            if old and INDEX in derived and INDEX not in known:
+            served = INDEX in known and (known[INDEX].at_hand or known[INDEX] is derived.get(INDEX))
+            if old and INDEX in derived and not served:
                 old.caches.drop("dense")  # Euclidean scans filled it while there was no index
             return self._replay(old, record, commits, derived)
 
     def advance(self, record: Record, commit: Commit) -> None:
         """Take in a commit that this process has just made, without reading it back."""
-        with self._lock:
+        with self._lock, suppress(Unavailable):  # the write stands all the same, and the next reader catches up
             if self.snapshot and self.snapshot.record.revision == record.revision - 1:
                 self._replay(self.snapshot, record, [commit], self.snapshot.derived)
 
@@ -199,7 +205,9 @@ class View:
     ) -> Snapshot:
         settings = old.settings if old and old.record.settings == record.settings else Settings(**record.settings)
         table, serial = (old.columns.table, old.record.tally.written) if old else (Table(), 0)
-        read = runs_of(self.blobs, commits, self.share, serial)
+        stored = any(commit.blobs for commit in commits)
+        with garbage.pinned(self.blobs.database, lazily=True) if stored else nullcontext():
+            read = runs_of(self.blobs, commits, self.share, serial)
         try:
             for tables, written in read:
                 for part in tables:

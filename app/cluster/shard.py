@@ -146,6 +146,7 @@ class Shard:
         for token, stream in list(self._streams.items()):
             if stream.read_at < time.monotonic() - _IDLE_SECONDS:
                 self.abandon(token)
+        self._catalog.blobs.prune_cache()
         try:
             if (snapshot := self.newest()).record.revision != self._warmed:
                 self._warmed = snapshot.record.revision

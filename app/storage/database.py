@@ -14,7 +14,7 @@ import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from app.config import Config
-from app.errors import Invalid, Unavailable
+from app.errors import Invalid, Unavailable, disk_full
 from app.storage import waiting
 from app.storage.drivers import Append, Postgres, Sqlite
 from app.storage.tables import collections
@@ -38,9 +38,7 @@ def _unavailable(error: Exception) -> Unavailable:
     cause = getattr(error, "orig", error)
     logger.warning("The database failed: %s", cause)
     if isinstance(cause, psycopg.errors.DiskFull) or getattr(cause, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
-        return Unavailable(
-            "disk_full", "The database's disk is full, and nothing was stored. Make room, and try again."
-        )
+        return disk_full()
     if isinstance(cause, psycopg.errors.LockNotAvailable):
         return waiting.busy()
     message = f"The database did not answer ({type(cause).__name__}). The server's log has the cause. Try again."

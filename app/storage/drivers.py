@@ -21,6 +21,7 @@ from app.storage.waiting import Breaker
 
 _FOR_EVER = 7 * 86400.0
 _STALLED_SECONDS = 60  # after which Postgres ends a writer's transaction, so that a frozen process blocks no other
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}  # find a host that is gone
 
 # These move a collection on by one commit, if it still has the revision before. Their parameters are an `Append`.
 _MOVE = "UPDATE collections SET revision = $2, version = $3, tally = $4"
@@ -146,7 +147,7 @@ class Postgres:
 
     def _connect(self, _dialect: object, _record: object, args: Any, options: dict[str, Any]) -> _Watchful:
         self._breaker.check()
-        options.setdefault("connect_timeout", int(waiting.SECONDS))
+        options = {"connect_timeout": int(waiting.SECONDS), **_KEEPALIVES, **options}
         try:
             connection = _Watchful.connect(*args, autocommit=True, **options)
         except psycopg.errors.ConnectionTimeout:

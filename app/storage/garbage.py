@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from app.errors import Unavailable
 from app.storage.database import Database
-from app.storage.tables import garbage, jobs
+from app.storage.tables import artifacts, commits, garbage, jobs
 
 UNNAMED_SECONDS = 3600.0  # for a request to name a blob that it wrote
 RETIRED_SECONDS = 120.0  # for a reader to open a blob whose name it has read, or a cancelled job to stop writing
@@ -38,27 +38,47 @@ def retire(tx: Connection, keys: Iterable[str]) -> None:
         tx.execute(garbage.insert(), rows)
 
 
+def known(tx: Connection) -> set[str]:
+    """The keys of all blobs, be they named or garbage."""
+    named = [blob for blobs in tx.scalars(sql.select(commits.c.blobs).filter_by(payload=None)) for blob in blobs]
+    named += tx.scalars(sql.select(artifacts.c.blob))
+    return {*(blob["key"] for blob in named), *tx.scalars(sql.select(garbage.c.key))}
+
+
+def _pin(database: Database, key: str) -> None:
+    with database.writing() as tx:
+        forget(tx, key)
+        tx.execute(garbage.insert(), {"key": key, "due_at": time.time() + PIN_SECONDS})
+
+
 @contextmanager
-def pinned(database: Database) -> Iterator[None]:
-    """Meanwhile, no process removes a blob that was named when this began, or has been since."""
+def pinned(database: Database, *, lazily: bool = False) -> Iterator[None]:
+    """Meanwhile, no process removes a blob that was named when this began, or has been since.
+
+    `lazily` relies on the readers' grace at first, and so writes nothing unless the work proves long.
+    """
     key, ended = _PIN + uuid.uuid4().hex, threading.Event()
 
-    def renew() -> None:
+    def hold() -> None:
+        written = not lazily
         while not ended.wait(PIN_SECONDS / 6):
+            with suppress(Unavailable):
+                _pin(database, key)
+                written = True
+        if written:
             with suppress(Unavailable), database.writing() as tx:
-                tx.execute(garbage.update().where(garbage.c.key == key).values(due_at=time.time() + PIN_SECONDS))
+                forget(tx, key)
 
-    with database.writing() as tx:
-        tx.execute(garbage.insert(), {"key": key, "due_at": time.time() + PIN_SECONDS})
-    renewer = threading.Thread(target=renew, name="pin", daemon=True)
-    renewer.start()
+    if not lazily:
+        _pin(database, key)
+    holder = threading.Thread(target=hold, name="pin", daemon=True)
+    holder.start()
     try:
         yield
     finally:
         ended.set()
-        renewer.join()
-        with suppress(Unavailable), database.writing() as tx:
-            forget(tx, key)
+        if not lazily:  # a reader may be in a transaction, for which the holder would have to wait
+            holder.join()
 
 
 def condemn(tx: Connection) -> list[str]:

@@ -15,6 +15,7 @@ from app.storage.tables import jobs
 
 LEASE_SECONDS = 15.0
 MOST_FAILURES = 3
+_MOST_ATTEMPTS = 3000  # which take a day
 _KEPT_SECONDS = 30 * 86400
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -104,8 +105,8 @@ def cancel(tx: Connection, **equal: object) -> None:
     tx.execute(jobs.update().where(_ACTIVE, *which).values(state="cancelled", finished_at=time.time()))
 
 
-def _claimable(kinds: Sequence[str]) -> sql.Select[*tuple[Any, ...]]:
-    """Due jobs, and those whose lease has run out. Jobs of one kind on one collection run in turn."""
+def _claimable(kinds: Sequence[str], take_over: bool) -> sql.Select[*tuple[Any, ...]]:
+    """Due jobs, and with `take_over` those whose lease has run out. Those of one kind on one collection run in turn."""
     earlier = jobs.alias()
     waiting_on = sql.exists().where(
         earlier.c.state.in_(["queued", "running"]),
@@ -113,16 +114,17 @@ def _claimable(kinds: Sequence[str]) -> sql.Select[*tuple[Any, ...]]:
         earlier.c.kind == jobs.c.kind,
         earlier.c.created_at < jobs.c.created_at,
     )
-    query = jobs.select().where(_ACTIVE, jobs.c.due_at <= time.time(), jobs.c.kind.in_(kinds), ~waiting_on)
+    state = _ACTIVE if take_over else jobs.c.state == "queued"
+    query = jobs.select().where(state, jobs.c.due_at <= time.time(), jobs.c.kind.in_(kinds), ~waiting_on)
     return query.order_by(jobs.c.automatic, jobs.c.created_at).limit(1)
 
 
-def any_claimable(tx: Connection, kinds: Sequence[str]) -> bool:
-    return tx.execute(_claimable(kinds)).first() is not None
+def any_claimable(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> bool:
+    return tx.execute(_claimable(kinds, take_over)).first() is not None
 
 
-def claim(tx: Connection, kinds: Sequence[str]) -> Job | None:
-    while row := tx.execute(_claimable(kinds).with_for_update(skip_locked=True, of=jobs)).first():
+def claim(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> Job | None:
+    while row := tx.execute(_claimable(kinds, take_over).with_for_update(skip_locked=True, of=jobs)).first():
         job = Job(*row)
         failures = job.failures + (job.state == "running")
         if failures >= MOST_FAILURES:
@@ -162,6 +164,13 @@ def fail(tx: Connection, job: Job, error: dict[str, str], *, retry: bool) -> Non
 def release(tx: Connection, job: Job) -> None:
     """Hand a job back through no fault of its own."""
     _fenced(tx, job, state="queued", progress=0, due_at=time.time())
+
+
+def wait_out(tx: Connection, job: Job, error: dict[str, str]) -> None:
+    """An outage is no failure of the job's, unless the job has met nothing else for very long."""
+    if job.attempt >= _MOST_ATTEMPTS:
+        return fail(tx, job, error, retry=True)
+    return _fenced(tx, job, state="queued", progress=0, error=error, due_at=time.time() + min(job.attempt, 30))
 
 
 def forget_old(tx: Connection) -> None:

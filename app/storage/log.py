@@ -174,6 +174,13 @@ def artifacts_of(tx: Connection, collection_id: str) -> dict[str, Artifact]:
     return {row.kind: Artifact(row.blob, Tally(**row.tally), row.info) for row in rows}
 
 
+def holder_of(tx: Connection, blob: Blob) -> Record | None:
+    """The collection that has an artifact in this blob, locked."""
+    holding = collections.c.id == artifacts.c.collection_id, artifacts.c.blob["key"].as_string() == blob["key"]
+    name = tx.scalar(sql.select(collections.c.name).where(*holding))
+    return find(tx, name, lock=True) if name else None
+
+
 def _withdraw(tx: Connection, *which: sql.ColumnElement[bool]) -> None:
     removed = tx.scalars(artifacts.delete().where(*which).returning(artifacts.c.blob)).all()
     garbage.retire(tx, (blob["key"] for blob in removed))

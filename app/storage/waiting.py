@@ -15,6 +15,12 @@ class Outage(Unavailable):
     """A fault that says nothing of the work that met it, and that passes without a change to the data."""
 
 
+def be_patient() -> None:
+    """For a process on which no request waits, before it opens the store. Its statements and transfers may be large."""
+    global SECONDS
+    SECONDS = 120.0
+
+
 def busy() -> Outage:
     return Outage("store_busy", "Another write has held the store for too long. Try again.")
 

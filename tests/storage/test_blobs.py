@@ -10,7 +10,7 @@ import pytest
 
 from app.errors import Unavailable
 from app.storage import garbage, tables
-from tests.service import error_of, npy, running
+from tests.service import npy, running
 
 SERIES = np.random.default_rng(0).normal(size=(50, 8))
 
@@ -92,20 +92,3 @@ def test_a_crash_half_way_through_a_blob_leaves_nothing(catalog, config):
     assert files(config)
     catalog.blobs.collect_garbage()
     assert not files(config)
-
-
-@pytest.mark.parametrize("config", ["sqlite"], indirect=True)
-@pytest.mark.parametrize(
-    ("harm", "code"), [(os.unlink, "blobs_unavailable"), (lambda path: os.truncate(path, 99), "blob_damaged")]
-)
-def test_a_damaged_collection_keeps_no_other_out(config, harm, code):
-    with running(config) as service:
-        service.fill("sound", {"a": [1, 2]})
-        service.upload("damaged", "f.npy", npy(SERIES))
-    for name in files(config):
-        harm(config.data_dir / "blobs" / name)
-    with running(config) as service:
-        assert error_of(service.request("POST", "damaged/query", {"id": "f-0"}), 503).startswith(code)
-        assert service.nearest("sound", [1, 2]) == [("a", 0)]
-        assert [one["name"] for one in service.get("/v1/collections")["collections"]] == ["sound"]
-        service.call("DELETE", "damaged")

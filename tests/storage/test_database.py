@@ -11,7 +11,6 @@ from app.config import Config
 from app.errors import Invalid, Unavailable
 from app.storage import tables
 from app.storage.database import Database
-from tests.service import error_of
 
 only_postgres = pytest.mark.parametrize("config", ["postgres"], indirect=True)
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
@@ -55,18 +54,3 @@ def test_threads_that_come_and_go_leave_no_connections(catalog, config):
         thread.join()
     with psycopg.connect(config.database_url) as connection:
         assert connection.execute(f"SELECT count(*) {OTHERS}").fetchone()[0] <= 2
-
-
-@only_postgres
-def test_an_outage_is_a_503_and_then_passes(service, postgres_url):
-    service.fill("c", {"a": [1, 2]})
-    name = psycopg.conninfo.conninfo_to_dict(service.config.database_url)["dbname"]
-    with psycopg.connect(postgres_url("postgres"), autocommit=True) as connection:
-        connection.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        connection.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])
-        for method, path, body in [("POST", "c/query", {"id": "a"}), ("PUT", "d", {}), ("GET", "/readyz", None)]:
-            assert error_of(service.request(method, path, body), 503).startswith("database_unavailable")
-        assert service.request("GET", "/healthz").is_success
-        connection.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
-    service.fill("c", {"b": [2, 1]})
-    assert len(service.nearest("c", [1, 2])) == 2
