@@ -25,10 +25,10 @@ def free_ports(count):
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
-def remove_sockets(grpc_ports):
-    """SeaweedFS leaves them in /tmp, and no flag moves them."""
-    for port in grpc_ports:
-        for left in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+def remove_sockets(ports):
+    """SeaweedFS leaves one in /tmp for most of its ports."""
+    for port in ports:
+        for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
             left.unlink()
 
 

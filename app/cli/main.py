@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from app.cli import listings, searches, serving, transfers
+from app import secret_files
+from app.cli import listings, operations, searches, serving, stack, transfers
 from app.errors import WavekinError
 
 commands = typer.Typer(
@@ -21,10 +22,16 @@ commands.command(rich_help_panel=_DATA)(listings.collections)
 commands.command(rich_help_panel=_DATA)(listings.jobs)
 commands.command(rich_help_panel=_SERVICE)(serving.serve)
 commands.command(rich_help_panel=_SERVICE)(serving.worker)
+commands.command(rich_help_panel=_SERVICE)(operations.backup)
+commands.command(rich_help_panel=_SERVICE)(operations.restore)
+commands.command(rich_help_panel=_SERVICE)(operations.migrate)
+commands.command(rich_help_panel=_SERVICE)(operations.check)
+commands.command(hidden=True)(stack.make_secrets)
 
 
 def cli() -> None:
     try:
+        secret_files.load()
         commands()
     except WavekinError as error:
         sys.exit(f"wavekin: {error.message}")

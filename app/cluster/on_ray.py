@@ -19,6 +19,7 @@ import ray
 from ray.exceptions import GetTimeoutError, ObjectLostError, OutOfMemoryError, RayActorError, WorkerCrashedError
 from threadpoolctl import threadpool_limits
 
+from app import secret_files
 from app.catalog.catalog import Catalog
 from app.catalog.warmup import warm_up
 from app.cluster.shard import Address, Shard
@@ -35,6 +36,11 @@ _GONE = (RayActorError, ObjectLostError, OutOfMemoryError, WorkerCrashedError)
 logger = logging.getLogger("wavekin.cluster")
 
 
+def _open() -> Catalog:
+    secret_files.load()  # Ray starts these processes, and not the `wavekin` command
+    return Catalog(Config())
+
+
 class ShardActor:
     """It answers nothing until it has loaded its share."""
 
@@ -42,7 +48,7 @@ class ShardActor:
         threadpool_limits(1, "blas")
         warm_up()
         gc.freeze()
-        self._shard = Shard(Catalog(Config()), address)
+        self._shard = Shard(_open(), address)
         self._shard.tend()
         threading.Thread(target=self._tend, args=(ray.get_runtime_context().current_actor,), daemon=True).start()
 
@@ -61,7 +67,7 @@ class ShardActor:
 
 def _run_apart(address: Address, message: bytes) -> bytes:
     os.nice(10)  # queries come first
-    catalog = Catalog(Config())
+    catalog = _open()
     with closing(catalog.database):
         return run_apart(catalog, address, message)
 

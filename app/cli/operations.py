@@ -1,0 +1,137 @@
+"""Commands that act on the store itself, which WAVEKIN_DATA_DIR, WAVEKIN_DATABASE_URL and WAVEKIN_BLOB_URL name."""
+
+import io
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, BinaryIO
+
+import typer
+
+from app.errors import Invalid, Unavailable
+
+if TYPE_CHECKING:
+    from app.storage.archive import Contents
+    from app.storage.blobs import Blobs
+    from app.storage.database import Database
+
+_STANDARD = Path("-")
+
+
+@contextmanager
+def _on_files() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that nothing partial is left
+    try:
+        yield
+    except OSError as error:
+        raise Invalid("cannot_write", f"Cannot use {error.filename or 'a file'}: {error.strerror}.") from None
+
+
+@contextmanager
+def _store() -> Iterator[tuple["Database", "Blobs"]]:
+    from app.config import Config
+    from app.storage.blobs import Blobs
+    from app.storage.database import Database
+
+    with _on_files(), closing(Database(config := Config())) as database:
+        yield database, Blobs(config, database)
+
+
+def migrate() -> None:
+    """Create the store, or bring it up to this release. `serve` and `worker` do so too.
+
+    Examples:
+      WAVEKIN_DATABASE_URL=postgresql://wavekin@db/wavekin wavekin migrate
+    """
+    with _store() as (database, blobs):
+        database.migrate()
+        try:
+            blobs.ping()
+        except Unavailable:
+            blobs.put(io.BytesIO(b"first"))  # SeaweedFS makes a bucket when it is first written to
+    print("The store is ready.", file=sys.stderr)
+
+
+def check() -> None:
+    """Fail unless the database and the blob store answer.
+
+    Examples:
+      WAVEKIN_BLOB_URL=s3://bucket/wavekin wavekin check
+    """
+    with _store() as (database, blobs), database.reading():
+        blobs.ping()
+    print("The database and the blob store answer.", file=sys.stderr)
+
+
+@contextmanager
+def _writing(file: Path) -> Iterator[BinaryIO]:
+    """The file appears only once it is whole and on the disk, and only its owner may read it."""
+    from app.storage import disk
+
+    if file == _STANDARD:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with TemporaryDirectory(prefix=".wavekin-", dir=file.parent) as folder:
+        (partial := Path(folder, "partial")).touch(0o600)
+        with partial.open("wb") as sink:
+            yield sink
+        disk.sync(partial)
+        partial.replace(file)
+    disk.sync(file.parent)
+
+
+def _report(what: str, contents: "Contents") -> None:
+    size = sum(blob["size"] for blob, _ in contents.blobs)
+    counts = f"collections: {contents.collections}, blobs: {len(contents.blobs)}, their bytes: {size:,}"
+    print(f"{what} the store as of {contents.made_at} ({counts}).", file=sys.stderr)
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="A tar file to write, or - for standard output.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Save the whole store as it is at one moment. The service can go on meanwhile.
+
+    Examples:
+      wavekin backup monday.tar
+      wavekin backup - | gzip > monday.tar.gz
+    """
+    from app.config import Config
+    from app.storage.backup import back_up
+
+    if file == _STANDARD:
+        if sys.stdout.isatty():
+            raise Invalid("cannot_write", "A backup is not for a terminal. Name a file, or redirect the output.")
+    elif not file.parent.is_dir():
+        raise Invalid("cannot_write", f"There is no folder {file.parent}.")
+    elif file.exists() and not file.is_file():
+        raise Invalid("cannot_write", f"{file} is not a plain file. Give - to write to standard output.")
+    elif file.exists() and not force:
+        raise Invalid("file_exists", f"{file} exists. Give --force to replace it.")
+    with _on_files(), _writing(file) as sink:
+        contents = back_up(Config(), sink)
+    _report("Saved", contents)
+
+
+def restore(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A backup, or - for standard input.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check that the backup is whole.")] = False,
+) -> None:
+    """Fill an empty store from a backup, all or nothing. The two need not have the same kind of storage.
+
+    Examples:
+      WAVEKIN_DATA_DIR=restored wavekin restore monday.tar
+      wavekin restore monday.tar.gz --dry-run
+    """
+    from app.storage import restoring
+
+    if dry_run:
+        with _on_files():
+            _report("The backup is whole. It has", restoring.verify(file))
+    else:
+        with _store() as (database, blobs):
+            _report("Restored", restoring.restore(database, blobs, file))

@@ -1,0 +1,72 @@
+"""All the rows of a store, for copying them to another."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy import Connection
+
+from app.storage import tables
+from app.storage.blobs import Blob
+
+Row = dict[str, Any]
+
+# What `garbage` lists belongs to one blob store, and nothing needs it.
+KEPT = [table for table in tables.metadata.sorted_tables if table is not tables.garbage]
+
+_AT_ONCE = 200
+
+
+def schema_version(tx: Connection) -> str | None:
+    """None if there is no store."""
+    if not sql.inspect(tx).has_table("alembic_version"):
+        return None
+    return tx.scalar(sql.text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+
+
+def blobs_in(table: sql.Table, row: Row) -> list[Blob]:
+    """They are parts of the row, so a change to one changes it."""
+    if table is tables.commits:
+        return row["blobs"]  # type: ignore[no-any-return]
+    if table is tables.artifacts:
+        return [row["blob"]]
+    if table is tables.jobs and row["kind"] == "import" and row["finished_at"] is None:
+        return [row["params"]["file"]]
+    return []
+
+
+def each(tx: Connection, table: sql.Table) -> Iterator[list[Row]]:
+    with tx.execute(table.select().execution_options(yield_per=_AT_ONCE)) as result:
+        for some in result.mappings().partitions():
+            yield [dict(row) for row in some]
+
+
+def names(tx: Connection) -> dict[str, str]:
+    """Of the collections, by id."""
+    return {row.id: row.name for row in tx.execute(tables.collections.select())}
+
+
+def named_blobs(tx: Connection) -> list[tuple[Blob, str]]:
+    """Each once, in the order of their keys, with the name of its collection."""
+    by_id = names(tx)
+    found = {
+        blob["key"]: (blob, row.get("collection") or by_id[row["collection_id"]])
+        for table in KEPT
+        for some in each(tx, table)
+        for row in some
+        for blob in blobs_in(table, row)
+    }
+    return [found[key] for key in sorted(found)]
+
+
+def count(tx: Connection, table: sql.Table) -> int:
+    return tx.execute(sql.select(sql.func.count()).select_from(table)).scalar_one()
+
+
+def copy(source: Connection, target: Connection, see: Callable[[sql.Table, Row], None]) -> None:
+    """`see` gets each row on its way, and may change it."""
+    for table in KEPT:
+        for some in each(source, table):
+            for row in some:
+                see(table, row)
+            target.execute(table.insert(), some)

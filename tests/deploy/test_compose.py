@@ -1,0 +1,127 @@
+"""docker-compose.yml, as far as it can be tested without a Docker engine."""
+
+import json
+import re
+import sys
+import tempfile
+import tomllib
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import psycopg
+import pytest
+
+from tests.deploy.stack import ROOT, Stack, image_variables, model
+from tests.service import Service
+
+CLUSTER = {"WAVEKIN_RAY_ADDRESS": "ray-head:6379"}
+
+
+@pytest.fixture
+def services():
+    return model("--profile=cluster", **CLUSTER)["services"]
+
+
+def test_only_the_api_can_be_reached_and_only_from_this_machine(services):
+    published = [(name, port["host_ip"]) for name, one in services.items() for port in one.get("ports", ())]
+    assert published == [("api", "127.0.0.1")]
+    assert model()["networks"]["inner"]["internal"]
+    assert [name for name, one in services.items() if list(one["networks"]) != ["inner"]] == ["api"]
+
+
+def test_no_secret_is_given_and_each_service_mounts_only_its_own(services):
+    for name, service in services.items():
+        mounts = {mount["target"]: mount for mount in service["volumes"]}
+        assert {mount["type"] for mount in mounts.values()} == {"volume"}
+        for variable, value in service.get("environment", {}).items():
+            assert not re.search(r"//[^/]*:[^/]*@", value)
+            if re.search("KEY|PASSWORD|TOKEN", variable):
+                assert variable.endswith(("_FILE", "_PATH"))
+                assert mounts[str(Path(value).parent)]["read_only"]
+        assert ("/run/secrets/admin" in mounts) == (name in ("secrets", "api"))
+    # Docker gives a new volume the owner of the image's folder, and to root if there is none.
+    for mount in services["secrets"]["volumes"]:
+        assert mount["target"] in re.search(r"install -d -o wavekin(.*\\\n)*.*", (ROOT / "Dockerfile").read_text())[0]
+
+
+def test_images_are_pinned_and_lasting_services_are_watched(services):
+    images = [one["image"] for one in services.values() if "build" not in one]
+    for image in [*images, re.search("ARG BASE=(.*)", (ROOT / "Dockerfile").read_text())[1]]:
+        assert re.search(r":\d+\.\d+", image)
+    for name in ("postgres", "s3", "api", "worker"):
+        assert services[name]["restart"] == "unless-stopped"
+        assert services[name]["healthcheck"]["test"]
+    kernels = Path(image_variables()["NUMBA_CACHE_DIR"])
+    for name in ("api", "worker"):
+        assert any(kernels.is_relative_to(mount["target"]) for mount in services[name]["volumes"])
+    assert [name for name, one in services.items() if one.get("build", {}).get("target") == "worker"] == ["worker"]
+
+
+def test_ray_comes_only_when_asked_for_and_with_a_token(services):
+    plain = model()["services"]
+    assert services.keys() - plain.keys() == {"ray-head", "ray-node"}
+    assert not plain["api"]["build"]["args"]["EXTRAS"]
+    for name in ("api", "worker", "ray-head", "ray-node"):
+        assert services[name]["build"]["args"]["EXTRAS"] == "cluster"
+        assert (
+            services[name]["environment"].items() >= {"RAY_AUTH_MODE": "token", "RAY_USAGE_STATS_ENABLED": "0"}.items()
+        )
+
+
+def test_the_build_is_sent_all_that_the_wheel_needs():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wanted = {*project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"], project["project"]["readme"]}
+    assert wanted <= set(re.findall("^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
+
+
+@pytest.fixture
+def stack():
+    with tempfile.TemporaryDirectory(prefix="wavekin-stack-") as folder, closing(Stack(Path(folder))) as stack:
+        yield stack
+
+
+def admin_key(stack):
+    shown = re.search(r"docker compose exec api (.*?)  ", (ROOT / "docker-compose.yml").read_text())[1]
+    return stack.execute("api", *shown.split()).decode().strip()
+
+
+def client(stack, key):
+    return httpx.Client(base_url=f"http://{stack.address['api']}:8000", headers={"Authorization": f"Bearer {key}"})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has many loopback addresses")
+def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_path):
+    np.save(file := tmp_path / "walks.npy", series := np.random.default_rng(0).normal(size=(300, 64)).cumsum(1))
+    stack.up("api", "worker")
+    first_key, url = admin_key(stack), f"http://{stack.address['api']}:8000"
+
+    assert httpx.get(f"{url}/v1/collections").status_code == 401
+    assert httpx.get(f"http://{stack.address['s3']}:8333/wavekin").status_code == 403
+    with pytest.raises(psycopg.OperationalError, match="password"):
+        psycopg.connect(host=stack.address["postgres"], user="wavekin", password="wavekin")
+    listening = [one.laddr for one in psutil.Process(stack.processes["s3"].pid).net_connections() if not one.raddr]
+    assert {port for address, port in listening if address == stack.address["s3"]} == {8333, 18333}
+
+    job = json.loads(stack.execute("api", "wavekin", "import", "walks", str(file), "--url", url, "--json"))
+    assert job["state"] == "succeeded"
+    with client(stack, first_key) as http:
+        reader = Service(None, http).post("/v1/keys", role="read")["key"]
+    backup = stack.execute("api", "wavekin", "backup", "-")
+
+    assert stack.stop("api", "worker") == [0, 0]
+    stack.run("secrets", *stack.services["secrets"]["command"])
+    assert admin_key(stack) == first_key
+    assert not [name for name in stack.services if first_key in stack.log(name)]
+    assert stack.stop("s3", "postgres") == [0, 0]
+    stack.close()
+
+    stack.run("migrate", "wavekin", "restore", "-", input=backup)
+    stack.up("api")
+    assert admin_key(stack) != first_key
+    with client(stack, reader) as http:
+        assert Service(None, http).nearest("walks", series[7], k=1) == [("walks-7", 0)]
+    with client(stack, first_key) as http:
+        assert http.get("/v1/collections").status_code == 401
