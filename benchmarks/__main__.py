@@ -22,6 +22,7 @@ SUITES = [
     "tightness",
     "subsequences",
     "shards",
+    "commands",
 ]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

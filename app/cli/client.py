@@ -1,66 +1,110 @@
 """The HTTP client behind the data commands."""
 
-import json
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+import orjson
 
-from app.errors import Invalid, Unavailable, WavekinError
+from app.cli.display import note
+from app.cli.exits import Unreachable
+from app.errors import Invalid, NotFound, Unauthorized, WavekinError
+
+_BUSY = (429, 503)
+_PATIENCE = 10  # seconds of retries while the server is busy
+
+
+def _authorization() -> dict[str, bytes]:
+    key = os.environ.get("WAVEKIN_API_KEY", "").strip()
+    if not key.isprintable():  # httpx would refuse it with a message that shows the key
+        raise Invalid("bad_setting", "WAVEKIN_API_KEY has a control character in it. Copy the key again.")
+    return {"Authorization": f"Bearer {key}".encode()} if key else {}
 
 
 class Client:
     def __init__(self, url: str) -> None:
-        key = os.environ.get("WAVEKIN_API_KEY")
-        self._url, self._headers = url.rstrip("/"), {"Authorization": f"Bearer {key}"} if key else {}
-        self._http = httpx.Client(headers=self._headers, timeout=httpx.Timeout(None, connect=5))
+        self._url = (url if "://" in url else f"http://{url}").rstrip("/")
+        try:
+            address = httpx.URL(self._url)
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise Invalid("bad_setting", f"--url is no address: {error}.") from None
+        self._headers = _authorization()
+        self._http = httpx.Client(
+            timeout=httpx.Timeout(None, connect=5),
+            verify=address.scheme != "http",  # loading the certificates takes longer than most commands do
+            trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),  # a proxy cannot reach these
+        )
         weakref.finalize(self, self._http.close)
 
-    @contextmanager
-    def _reply(self, method: str, path: Sequence[str], **options: Any) -> Iterator[httpx.Response]:
-        """A reply that is no error, with its body still to be read."""
-        url = "/".join([self._url, "v1", *(quote(step, "") for step in path)])
+    def _foreign(self, reply: httpx.Response) -> Unreachable:
+        return Unreachable(
+            "no_server", f"{self._url} answered {reply.status_code}, and not as Wavekin does. Check --url."
+        )
+
+    def _refusal(self, reply: httpx.Response) -> WavekinError:
         try:
-            with self._http.stream(method, url, **options) as reply:
-                is_json = reply.headers.get("content-type") == "application/json"
-                if not is_json and not (reply.is_success and "content-disposition" in reply.headers):
-                    message = f"{self._url} answered {reply.status_code}, and not as Wavekin does. Check --url."
-                    raise Unavailable("no_server", message)
-                if reply.is_error:
-                    raise WavekinError(**json.loads(reply.read())["error"])
-                yield reply
-        except httpx.RemoteProtocolError as error:
-            raise Unavailable("no_server", f"The reply from {self._url} broke off ({error}). Try again.") from None
-        except (httpx.TransportError, httpx.InvalidURL) as error:
+            fault = orjson.loads(reply.read())["error"]
+            code, message = str(fault["code"]), str(fault["message"])
+        except (ValueError, LookupError, TypeError):
+            return self._foreign(reply)
+        if reply.status_code == Unauthorized.status:
+            cause = "does not know the key in" if self._headers else "needs a key. Put one in"
+            return Unauthorized(code, f"The server at {self._url} {cause} WAVEKIN_API_KEY.")
+        if code == "not_found":  # of the route
+            return self._foreign(reply)
+        if reply.status_code in _BUSY:
+            return Unreachable(code, message)
+        return (NotFound if reply.status_code == NotFound.status else WavekinError)(code, message)
+
+    @contextmanager
+    def stream(self, method: str, path: Sequence[str], **options: Any) -> Iterator[httpx.Response]:
+        """A reply that is no error, with its body still to be read. A request may be sent more than once."""
+        url = "/".join([self._url, "v1", *(quote(step, "").replace(".", "%2E") for step in path)])
+        options["headers"] = self._headers | options.get("headers", {})
+        started, told = time.monotonic(), False
+        try:
+            while True:
+                with self._http.stream(method, url, **options) as reply:
+                    if reply.is_success:
+                        yield reply
+                        return
+                    refusal = self._refusal(reply)
+                if reply.status_code not in _BUSY or time.monotonic() - started > _PATIENCE:
+                    raise refusal
+                if not told:
+                    note(f"{refusal.message} Trying again…")
+                    told = True
+                time.sleep(0.5)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol) as error:
             message = f"No server answers at {self._url} ({error}). Start one with `wavekin serve`, or give --url."
-            raise Unavailable("no_server", message) from None
+            raise Unreachable("no_server", message) from None
+        except httpx.RequestError as error:
+            raise Unreachable("no_server", f"The connection to {self._url} broke off ({error}). Try again.") from None
+        except httpx.InvalidURL as error:
+            raise Invalid("invalid_request", f"The request cannot be sent: {error}.") from None
 
     def call(self, method: str, *path: str, **options: Any) -> Any:
-        with self._reply(method, path, **options) as reply:
-            return json.loads(reply.read())
+        with self.stream(method, path, **options) as reply:
+            if reply.status_code == 204:
+                return None
+            if reply.headers.get("content-type") != "application/json":
+                raise self._foreign(reply)
+            return orjson.loads(reply.read())
 
-    def download(self, file: Path, *path: str, **options: Any) -> int:
-        """The file appears only once it is whole. The result is its size."""
-        try:
-            with self._reply("GET", path, **options) as reply, TemporaryDirectory(dir=file.parent) as folder:
-                with (partial := Path(folder, "partial")).open("wb") as out:
-                    out.writelines(reply.iter_bytes())
-                return partial.replace(file).stat().st_size
-        except OSError as error:
-            raise Invalid("cannot_write", f"{file} cannot be written: {error.strerror}.") from None
+    def note_if_starting(self) -> None:
+        """It serves from the first moment, but until it has compiled its kernels it seems to hang."""
+        with suppress(httpx.HTTPError):
+            reply = self._http.get(f"{self._url}/readyz")
+            if reply.is_error and self._refusal(reply).code == "starting":
+                note("The server is still starting. The first time, that takes about a minute.")
 
-    def wait_for(self, job: dict[str, Any], progress: Callable[[float], None]) -> dict[str, Any]:
-        while job["state"] in ("queued", "running"):
-            progress(job["progress"])
-            time.sleep(0.1)
-            job = self.call("GET", "jobs", job["id"])
-        if job["state"] != "succeeded":
-            raise WavekinError(**job["error"] or {"code": "cancelled", "message": "The job was cancelled."})
-        return job
+    def download(self, *path: str, **options: Any) -> Iterator[bytes]:
+        with self.stream("GET", path, **options) as reply:
+            if "content-disposition" not in reply.headers:
+                raise self._foreign(reply)
+            yield from reply.iter_bytes()

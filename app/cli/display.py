@@ -1,20 +1,123 @@
-"""What the commands print."""
+"""What the commands print. Results go to stdout and remarks to stderr, and users' text is only ever shown as text."""
 
 import json
-from collections.abc import Iterable
-from typing import Any
+import os
+import sys
+import time
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import typer
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from app.cli import exits
+from app.errors import Invalid
+
+_WIDEST = 40  # a longer cell is shown whole, but does not widen its column
+_HARMLESS = "\u200c\u200d"  # the joiners, which Persian, Indic scripts and emoji need
 
 
-def show(reply: Any, as_json: bool, headers: list[str], rows: Iterable[Iterable[Any]]) -> None:
-    if as_json:
-        print(json.dumps(reply))
-        return
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+class Styled(NamedTuple):
+    value: Any
+    style: str
 
-    table = Table(*headers, box=None)
-    for row in rows:
-        cells = ("" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row)
-        table.add_row(*(Text(cell if cell.isprintable() else repr(cell)) for cell in cells))
-    Console().print(table)
+
+def safe(text: str) -> str:
+    """With escapes in place of whatever could move the cursor, recolour the terminal or reorder the line."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in _HARMLESS or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
+        for char in text
+    )
+
+
+def write(data: str | bytes) -> None:
+    try:
+        sys.stdout.buffer.write(data.encode(sys.stdout.encoding, "backslashreplace") if isinstance(data, str) else data)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit(exits.BROKEN_PIPE) from None
+        raise Invalid("cannot_write", f"The output cannot be written: {error.strerror}.") from None
+
+
+def say(text: str) -> None:
+    write(safe(text) + "\n")
+
+
+def note(text: str) -> None:
+    print(safe(text), file=sys.stderr)
+
+
+def write_json(reply: Any) -> None:
+    write(json.dumps(reply) + "\n")  # in ASCII, so no control character gets through
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {text_of(one)}" for name, one in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(text_of, value))
+    return "" if value is None else safe(str(value))
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+class Table:
+    """Aligned columns that are printed as they come. Rich's own table holds all rows, and cuts ids short to fit."""
+
+    def __init__(self, *headers: str, right: Sequence[str] = ()) -> None:
+        self._console, self._right = Console(), [header in right for header in headers]
+        self._widths = [0] * len(headers)
+        self._unwritten: list[Sequence[Any]] = [[Styled(header, "bold") for header in headers]] if any(headers) else []
+
+    def _line(self, cells: list[Styled]) -> Iterable[Segment]:
+        gap = 0
+        for (text, style), width, right in zip(cells, self._widths, self._right, strict=True):
+            spare = max(0, width - cell_len(text))
+            if text:
+                yield Segment(" " * (gap + spare * right))
+                yield Segment(text, Style.parse(style) if style else None)
+                gap = -spare * right
+            gap += spare + 2
+        yield Segment.line()
+
+    def write(self, rows: Iterable[Sequence[Any]]) -> None:
+        lines = [
+            [
+                Styled(text_of(cell.value), cell.style) if isinstance(cell, Styled) else Styled(text_of(cell), "")
+                for cell in row
+            ]
+            for row in (*self._unwritten, *rows)
+        ]
+        self._unwritten = []
+        for at, column in enumerate(zip(*lines, strict=True)):
+            self._widths[at] = max(self._widths[at], min(_WIDEST, max(cell_len(cell.value) for cell in column)))
+        segments = [segment for line in lines for segment in self._line(line)]
+        if self._console.color_system:
+            with self._console.capture() as captured:
+                self._console.print(Segments(segments), crop=False)
+            write(captured.get())
+        else:
+            write("".join(segment.text for segment in segments))
+
+
+def write_fields(fields: Iterable[tuple[str, Any]]) -> None:
+    """A name and its value on each line, but for those that have none."""
+    Table("", "").write((Styled(name, "dim"), value) for name, value in fields if text_of(value))

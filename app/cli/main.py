@@ -5,11 +5,21 @@ import sys
 import typer
 
 from app import secret_files
-from app.cli import listings, operations, searches, serving, stack, transfers
+from app.cli import display, exits, keys, listings, operations, searches, serving, stack, transfers
 from app.errors import WavekinError
 
 commands = typer.Typer(
-    help="Similarity search and classification for time series.", no_args_is_help=True, add_completion=False
+    help="""Similarity search and classification for time series.
+
+    Examples, with `wavekin serve` running in another terminal:
+      wavekin import beats train.tsv
+      wavekin classify beats test.tsv
+    """,
+    epilog="Exit codes: 1 refused or failed, 2 wrong usage, 3 no server, 130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 
 _DATA, _SERVICE = "Work with data", "Run the service"
@@ -22,6 +32,7 @@ commands.command(rich_help_panel=_DATA)(listings.collections)
 commands.command(rich_help_panel=_DATA)(listings.jobs)
 commands.command(rich_help_panel=_SERVICE)(serving.serve)
 commands.command(rich_help_panel=_SERVICE)(serving.worker)
+commands.command(rich_help_panel=_SERVICE)(keys.keys)
 commands.command(rich_help_panel=_SERVICE)(operations.backup)
 commands.command(rich_help_panel=_SERVICE)(operations.restore)
 commands.command(rich_help_panel=_SERVICE)(operations.migrate)
@@ -34,4 +45,5 @@ def cli() -> None:
         secret_files.load()
         commands()
     except WavekinError as error:
-        sys.exit(f"wavekin: {error.message}")
+        display.note(f"wavekin: {error.message}")
+        sys.exit(exits.UNREACHABLE if isinstance(error, exits.Unreachable) else exits.REFUSED)

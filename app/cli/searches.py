@@ -1,81 +1,154 @@
 """The commands that search for each series of a file."""
 
+import json
+import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.arguments import LOCAL, AsJson, File, Filter, K, MaxDistance, MeasureOption, Params, Url, connect
-from app.cli.display import show
-from app.cli.options import with_options
-from app.errors import Invalid
+from app.cli import display
+from app.cli.arguments import LOCAL, AsJson, Collection, File, Filter, Url, connect, json_object, on_disk
+from app.cli.options import flag, with_options
+from app.cli.progress import Bar, wait_for
+from app.errors import WavekinError
 from app.formats.options import Reading
+
+if TYPE_CHECKING:
+    from app.cli.client import Client
+
+
+def _finite(number: float | None) -> float | None:
+    """JSON has no other kind, and would send it as null."""
+    if number is not None and not math.isfinite(number):
+        raise typer.BadParameter("give a finite number.")
+    return number
+
+
+Measure = Annotated[str | None, typer.Option(metavar="NAME", help="euclidean, dtw, adtw, msm, dcs, learned or auto.")]
+Params = Annotated[
+    str | None, typer.Option(metavar="JSON", callback=json_object, help="The measure's. By default, the tuned ones.")
+]
+MaxDistance = Annotated[
+    float | None, typer.Option(metavar="X", callback=_finite, help="Leave out series that are further than this.")
+]
+
+
+def _open(url: str, collection: str) -> tuple["Client", dict[str, Any]]:
+    client = connect(url)
+    client.note_if_starting()
+    return client, client.call("GET", "collections", collection)
 
 
 def _search(
-    url: str, collection: str, verb: str, file: Path, options: dict[str, Any], **fields: Any
-) -> tuple[list[Any], list[dict[str, Any]]]:
-    """What the file calls each of its series, and the replies. The file is read here, as an import would read it."""
-    import orjson
+    client: "Client",
+    collection: dict[str, Any],
+    route: str,
+    file: Path,
+    options: dict[str, Any],
+    *,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    from app.cli import queries, reports  # these bring NumPy
+    from app.cli.searcher import Searcher
+    from app.cli.sparklines import Sparklines
 
-    from app.cli.queries import queries_of
-
-    for name in ("params", "filter"):
-        try:
-            fields[name] = orjson.loads(fields[name] or "null")
-        except orjson.JSONDecodeError as error:
-            raise Invalid("bad_json", f"--{name} is not JSON: {error.msg}.") from None
-    client, names, results = connect(url), [], []
-    for own, queries in queries_of(file, options, client.call("GET", "collections", collection), fields["k"] or 10):
-        body = orjson.dumps(fields | {"queries": queries}, option=orjson.OPT_SERIALIZE_NUMPY)
-        results += client.call("POST", "collections", collection, verb, "batch", content=body)["results"]
-        names += own
-    return names, results
+    fields |= {name: json.loads(fields[name] or "null") for name in ("params", "filter")}
+    with on_disk(file) as file:
+        with Bar("Reading", None):
+            asked = queries.read(client, collection, file, options)
+        shapes = Sparklines(client, collection["name"])
+        report: reports.Report
+        if as_json:
+            report = reports.AsJson(reports.Score() if route == "classify" else None)
+        elif route == "classify":
+            report = reports.Labels(shapes, collection["labels"], labelled=asked.labelled, voting=fields["k"] > 1)
+        else:
+            report = reports.Neighbors(shapes) if route == "query" else reports.Matches(shapes)
+        with Bar("Searching", asked.total) as bar:
+            done = 0
+            for answers in Searcher(client, collection["name"], route, fields).answers(asked.series):
+                bar.show(done := done + len(answers))
+                with bar.lifted():
+                    report.add(answers)
+    report.finish()
 
 
 @with_options(Reading)
 def query(
-    collection: str,
+    collection: Collection,
     file: File,
-    k: K = None,
-    measure: MeasureOption = None,
+    k: Annotated[int, typer.Option("--k", "-k", min=1, metavar="N", help="How many neighbours.")] = 10,
+    measure: Measure = None,
     params: Params = None,
     filter: Filter = None,
     max_distance: MaxDistance = None,
-    recall: Annotated[float | None, typer.Option(help="A target below 1, for a faster search.")] = None,
+    recall: Annotated[
+        float | None, typer.Option(metavar="X", callback=_finite, help="A target such as 0.95, for a faster search.")
+    ] = None,
+    inside: Annotated[
+        bool, typer.Option("--inside", help="Look inside the stored series, as is always done in recordings.")
+    ] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Find the nearest stored series to each series in a file."""
+    """Find the nearest stored series to each series in a file.
+
+    The search is exact and Euclidean, unless you say otherwise.
+
+    Examples:
+      wavekin query beats new.csv -k 3
+      wavekin query beats new.csv --measure dtw --params '{"radius": 5}'
+      wavekin query pumps spike.csv --filter '{"site": "a"}'
+    """
+    client, found = _open(url, collection)
+    route = "subsequences" if inside or found["lengths"] == "any" else "query"
+    if route == "subsequences" and recall is not None:
+        raise typer.BadParameter("a search inside series is always exact.", param_hint=flag("recall"))
     fields = {"k": k, "measure": measure, "params": params, "filter": filter, "max_distance": max_distance}
-    names, results = _search(url, collection, "query", file, options, recall=recall, **fields)
-    rows = (
-        (name, one["id"], one["distance"], one["label"])
-        for name, result in zip(names, results, strict=True)
-        for one in result["neighbors"]
-    )
-    show({"results": results}, as_json, ["query", "neighbour", "distance", "label"], rows)
+    try:
+        _search(client, found, route, file, options, as_json=as_json, recall=recall, **fields)
+    except WavekinError as error:
+        hint = " To look for a shorter series inside the stored ones, add --inside." * (error.code == "length_mismatch")
+        raise type(error)(error.code, error.message + hint) from None
+
+
+def _await_tuning(client: "Client", collection: dict[str, Any], wait: bool) -> None:
+    """Just after an import, the answers would otherwise be worse than those a few seconds later."""
+    job = next((job for job in collection["active_jobs"] if job["kind"] == "tune"), None)
+    if job and not collection["classifier"]["tuned"]:
+        job = wait_for(client, job, "Tuning first; --no-wait skips this", even_unworked=False) if wait else job
+        if job["state"] != "succeeded":
+            display.note("The classifier is not tuned yet, so these answers may be less accurate.")
 
 
 @with_options(Reading)
 def classify(
-    collection: str,
+    collection: Collection,
     file: File,
-    k: K = None,
-    measure: MeasureOption = None,
+    k: Annotated[int, typer.Option("--k", "-k", min=1, metavar="N", help="How many neighbours vote.")] = 1,
+    measure: Measure = None,
     params: Params = None,
     filter: Filter = None,
     max_distance: MaxDistance = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Do not wait for a collection's first tuning.")] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Classify each series in a file."""
+    """Classify each series in a file.
+
+    The measure is the one that tuning chose, unless you name one. If the file has labels, the accuracy is given.
+
+    Examples:
+      wavekin classify beats ECG200_TEST.tsv
+      wavekin classify beats new.xlsx --measure dtw -k 3
+      wavekin classify beats new.csv --json | jq -r '.results[].label'
+    """
+    client, found = _open(url, collection)
+    if measure != "euclidean" and not params:
+        _await_tuning(client, found, not no_wait)
     fields = {"k": k, "measure": measure, "params": params, "filter": filter, "max_distance": max_distance}
-    names, results = _search(url, collection, "classify", file, options, **fields)
-    rows = (
-        (name, result["label"], result["measure"], next((one["id"] for one in result["neighbors"]), None))
-        for name, result in zip(names, results, strict=True)
-    )
-    show({"results": results}, as_json, ["query", "label", "measure", "nearest"], rows)
+    _search(client, found, "classify", file, options, as_json=as_json, **fields)

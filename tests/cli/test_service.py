@@ -118,7 +118,7 @@ def test_the_demo_and_the_client_commands(tmp_path):
         wait_until(lambda: service.get("demo")["classifier"]["tuned"])
         results = json.loads(client("classify", "demo", "queries.npy", "--json").stdout)["results"]
         assert [(result["label"], result["tuned"]) for result in results] == [(label, True) for label in labels]
-        assert re.search(r"demo +93 +128 +3", client("collections").stdout)
+        assert re.search(r"demo +93 +128 +1 +3", client("collections").stdout)
         assert "succeeded" in client("jobs").stdout
         for refused, words in [(client("query", "none", "queries.npy"), "'none'"), (client("jobs", key="no"), "key")]:
             assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)

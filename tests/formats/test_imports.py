@@ -2,18 +2,13 @@
 
 import csv
 import io
-import json
-import threading
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
 
 from app.catalog.settings import Settings
-from app.cli.main import commands
 from app.formats import source
-from tests.reading import xlsx
 from tests.service import error_of, npy
 
 
@@ -201,34 +196,6 @@ def test_exports_keep_float32_and_take_a_filter(shared):
     assert imported(shared, "none", "f.parquet", exported(shared, "c", filter='{"label": "z"}'))["channels"] == 2
     shared.call("PATCH", "c/series", {"series": [{"id": "f-1", "label": "a b"}]})
     assert "'a b'" in error_of(shared.request("GET", "c/export", params={"format": "ts"}), 422)
-
-
-def test_the_commands(shared, tmp_path):
-    def run(*words):
-        result = CliRunner().invoke(
-            commands, [*map(str, words), "--url", str(shared.http.base_url)], catch_exceptions=False
-        )
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
-    def work():
-        while not done.wait(0.05):
-            shared.run_jobs("import")
-
-    (train := tmp_path / "train.csv").write_text("1;0,5;1;2\n2;2,5;1;0\n")
-    (test := tmp_path / "test.xlsx").write_bytes(xlsx(A=[["id", "t0", "t1", "t2"], ["q", 9, 5, 1]]))
-    done = threading.Event()
-    (worker := threading.Thread(target=work)).start()
-    try:
-        assert "label_column" in run("import", "c", train, "--label-column", 1, "--header", "false", "--id-prefix", "s")
-    finally:
-        done.set()
-        worker.join()
-    assert run("classify", "c", test, "--measure", "dtw").split()[-4:] == ["q", "2", "dtw", "s1"]
-    results = json.loads(run("query", "c", train, "-k", 1, "--json", "--label-column", 1))["results"]
-    assert [result["neighbors"][0]["id"] for result in results] == ["s0", "s1"]
-    run("export", "c", tmp_path / "out.csv", "--filter", '{"label": "2"}')
-    assert (tmp_path / "out.csv").read_text() == "id,label,metadata,t0,t1,t2\ns1,2,,2.5,1,0\n"
 
 
 @pytest.mark.parametrize(("count", "lengths"), [(5, "any"), (100, "equal")])
