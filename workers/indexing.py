@@ -21,7 +21,7 @@ from app.catalog.requests import WIDEST, Indexing, check_indexable
 from app.catalog.view import Snapshot
 from app.index import building, sax, summaries
 from app.index.codebook import Codebook, fit_codebook
-from app.index.index import Index, codebook_of, curves_of
+from app.index.index import Index, codebook_of
 from app.index.summaries import Linear, Summary, summarise, summary_of
 from app.kernels import pool
 from app.kernels.frame import fit_frame, narrowed
@@ -142,8 +142,7 @@ def _build(task: Task, snapshot: Snapshot, model: Model, is_fold: bool) -> Artif
         index = Index.build(rows, members, model.book, model.summary, embedded)
         by_position = embedded[np.searchsorted(members, index.layout.codes.rows)]
         if is_fold and previous and stored:
-            rows_then = snapshot.columns.rows_of(stored["serials"])
-            index = building.carried_over(index, rows, stored["graph"], rows_then, curves_of(stored))
+            index = building.carried_over(index, rows, stored, snapshot.columns.rows_of(stored["serials"]))
             report, calibrated_at = previous.info["report"], previous.info["calibrated_at"]
         else:
             index, report = building.calibrated(index, rows, task.stage(0.6, 0.95))

@@ -11,10 +11,10 @@ from app.formats.batch import Batch, values_of_array
 from app.index.codebook import fit_codebook
 from app.index.index import Index, plain_request
 from app.index.summaries import Linear, summarise
-from app.kernels.best import merge
+from app.kernels.best import merge, nothing_yet
 from app.kernels.frame import fit_frame
 from app.kernels.rows import Rows, originals, prepared
-from app.measures import minirocket, space
+from app.measures import minirocket, product, space
 from app.measures.corpus import Corpus, unseeded
 from app.measures.learned import Learned
 from app.measures.registry import MEASURES
@@ -43,6 +43,7 @@ def warm_up() -> None:
     )
     for kind in MEASURES.values():
         best = (learned if kind is Learned else kind.default(shape)).nearest(Corpus(rows), unseeded(places, allowed), 1)
+    product.search(rows, frame, unseeded(places, allowed), nothing_yet(len(places), 1))
     merge(rows, best, best.fork())
 
     book = fit_codebook(shape, frame, places)

@@ -8,9 +8,9 @@ import numpy as np
 
 from app.index import calibration, summaries
 from app.index.codebook import Codebook
-from app.index.effort import Curves, curve_of
+from app.index.effort import curve_of
 from app.index.graph import CANDIDATES, link, unlinked
-from app.index.index import Index, plain_request
+from app.index.index import Index, curves_of, looseness_of, plain_request
 from app.index.search import Plan
 from app.index.summaries import Linear, Summary
 from app.kernels.frame import narrowed
@@ -51,12 +51,12 @@ def calibrated(index: Index, rows: Rows, progress: Callable[[float], None]) -> t
         for k, curve in curves.items()
     }
     stored = {k: curve_of([point[:2] for point in curve]) for k, curve in curves.items()}
-    return replace(index, curves=stored), {"graph": index.has_graph, "queries": len(rehearsal), "recall": shown}
+    return replace(index, curves=stored, loose=rehearsal.looseness(index)), {"graph": index.has_graph, "queries": len(rehearsal), "recall": shown}
 
 
-def carried_over(index: Index, rows: Rows, graph: Array, rows_then: Array, curves: Curves) -> Index:
-    """The index with the curves and the graph of an earlier one, whose series are now at `rows_then`, or -1."""
-    index = replace(index, curves=curves)
+def carried_over(index: Index, rows: Rows, stored: dict[str, Array], rows_then: Array) -> Index:
+    """The index with the calibration and the graph of a stored one, whose series are now at `rows_then`, or -1."""
+    index, graph = replace(index, curves=curves_of(stored), loose=looseness_of(stored)), stored["graph"]
     if not graph.shape[1]:
         return index
     moved = np.append(index.layout.positions, np.int32(-1))[rows_then]

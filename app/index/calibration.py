@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from app.index.index import Index, plain_request
 from app.index.search import Plan
@@ -77,13 +78,20 @@ class Rehearsal:
             series = series[:, : rows.shape.length].astype(np.float64)
             near[~overlapping(series[0], series[1:])] = -1
         self._request = request._replace(barred=np.append(index.layout.positions, -1).astype(np.int64)[suspects])
-        self._truth = {}
+        self._asked, self._truth = asked, {}
         for k in KS:
             some = self._request.part(slice(None if k <= 10 else max(100, len(asked) // 5)))
             self._truth[k] = index.nearest(rows, some, index.exact_plan(k), k)[0].distances[:, -1:]
 
     def __len__(self) -> int:
         return len(self._request.places)
+
+    def looseness(self, index: Index) -> float:
+        """See `Index.loose`. The codes of held-out series stand in for the queries'."""
+        layout, sample = index.layout, slice(None, None, 1 + len(index.layout.codes.rows) // 2000)
+        asked = layout.codes.bodies[layout.positions[self._asked[:100]]] * layout.book.steps
+        reaches = self._truth[10][:100] * layout.book.frame.scale + layout.codes.body_error
+        return float((cdist(asked, layout.codes.bodies[sample] * layout.book.steps) <= reaches).mean())
 
     def measure(self, index: Index, plan: Plan, k: int) -> Point:
         truth = self._truth[k][: max(400, _WORK // (4 * plan.breadth + plan.budget // 16))]

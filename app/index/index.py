@@ -35,6 +35,7 @@ class Index:
     centres: Array  # float32 (leaves, dimensions): the mean summary of each leaf
     covered: int  # the rows from this one on are in the tail
     curves: Curves = field(default_factory=dict)
+    loose: float = 0.0  # the share of the series that the codes fail to rule out for an exact query
 
     @classmethod
     def build(cls, rows: Rows, members: Array, book: Codebook, summary: Summary, summaries: Array) -> Self:
@@ -69,7 +70,7 @@ class Index:
     def arrays(self) -> dict[str, Array]:
         """All but `codes.rows`, which mean something only in one view of a collection."""
         book, error, codes, outlines, graph, _ = self.layout
-        numbers = [book.frame.scale, book.head_step, error, codes.head_error, codes.body_error]
+        numbers = [book.frame.scale, book.head_step, error, codes.head_error, codes.body_error, self.loose]
         return {
             "numbers": np.array(numbers),
             "levels": book.frame.levels,
@@ -96,7 +97,7 @@ class Index:
         def held(name: str) -> Array:
             return aligned_copy(stored[name])
 
-        error, head_error, body_error = stored["numbers"][2:].tolist()
+        error, head_error, body_error = stored["numbers"][2:5].tolist()
         heads = Abreast(held("heads"), held("head_norms"))
         layout = Layout(
             codebook_of(stored),
@@ -106,7 +107,7 @@ class Index:
             held("graph"),
             _positions(rows, covered),
         )
-        return cls(layout, summary_of(held("summary")), held("centres"), covered, curves_of(stored))
+        return cls(layout, summary_of(held("summary")), held("centres"), covered, curves_of(stored), looseness_of(stored))
 
     def rough_plan(self, k: int) -> Plan:
         return Plan(2 * k + 12, 0, False) if self.has_graph else Plan(0, 4 * k + 8 * LEAF_SIZE, False)
@@ -183,6 +184,10 @@ class Index:
             merge(rows, best, share)
         rank(rows, best)
 
+    def prunes_too_little(self, queries: int) -> bool:
+        """Whether a matrix product would beat an exact search, which prepares a series again for each query."""
+        return self.loose > 0.04 + 2 / queries
+
     def if_few(self, allowed: Array) -> Array | None:
         """The allowed rows, if they are so few that reading each one's body beats reading leaves."""
         if np.count_nonzero(allowed) > _FEW * len(allowed):
@@ -205,6 +210,10 @@ def codebook_of(stored: dict[str, Array]) -> Codebook:
 
 def curves_of(stored: dict[str, Array]) -> Curves:
     return {int(name.split()[1]): stored[name].copy() for name in stored if name.startswith("plans ")}
+
+
+def looseness_of(stored: dict[str, Array]) -> float:
+    return float(stored["numbers"][5:].sum())
 
 
 def plain_request(places: Array, allowed: Array) -> Request:

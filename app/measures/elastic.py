@@ -10,7 +10,7 @@ from pydantic import Field
 from app.kernels.best import Best
 from app.kernels.jit import Array
 from app.kernels.rows import Shape
-from app.measures import elastic_search
+from app.measures import elastic_search, product
 from app.measures.base import Measure, Tuning
 from app.measures.corpus import Corpus, Queries
 from app.measures.recurrence import Recurrence, cells_of
@@ -57,6 +57,11 @@ class Euclidean(Elastic):
 
     def recurrence(self, shape: Shape) -> Recurrence:
         return Recurrence(False, 0, 0.0)
+
+    def search(self, corpus: Corpus, queries: Queries, best: Best) -> None:
+        if len(queries.places) < product.FEWEST_QUERIES:
+            return super().search(corpus, queries, best)
+        return product.search(corpus.rows, corpus.caches.frame_for(corpus.rows), queries, best)
 
 
 class Dtw(Elastic):

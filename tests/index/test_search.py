@@ -139,7 +139,7 @@ def test_series_that_are_folded_in_are_found_as_often_as_the_others(hard):
     index = Index.build(
         rows, members, book, old.summary, summarise(old.summary, rows.shape, book.frame, rows.places[members])
     )
-    index = building.carried_over(index, rows, old.layout.graph, old.layout.codes.rows, old.curves)
+    index = building.carried_over(index, rows, old.arrays(), old.layout.codes.rows)
     request = request._replace(allowed=np.arange(24_000)[None] >= 1000)
     found, truth = (
         index.nearest(rows, request, plan, 10)[0].rows for plan in (index.plan_for(10, 0.95), index.exact_plan(10))
@@ -175,6 +175,15 @@ def test_neighbours_are_still_found_when_centres_are_read_by_groups(monkeypatch)
     found = neighbors.near_neighbors(codes.astype(np.int8), np.arange(0, 4001, 20), 8)[:200, :8]
     squares = np.square(codes[:200, None, :6] - codes[:, :6]).sum(axis=2)
     assert (np.take_along_axis(squares, found, 1) == np.sort(squares)[:, :8]).mean() > 0.98
+
+
+@pytest.mark.parametrize(("kind", "loose"), [("walk", False), ("noise", True)])
+def test_an_index_knows_when_its_codes_prune_too_little(kind, loose):
+    rows = samples.corpus(values := samples.series(np.random.default_rng(0), kind, 2500, 700)).rows
+    index = building.calibrated(index_of(rows), rows, lambda _: None)[0]
+    loaded = Index.of(index.arrays(), index.layout.codes.rows, len(values))
+    assert loaded.prunes_too_little(100) == loose
+    assert not loaded.prunes_too_little(1)
 
 
 def test_easy_series_get_no_graph():

@@ -72,3 +72,21 @@ def test_pruning_loses_nothing(name, seed, monkeypatch):
     assert (measure.nearest(corpus, seeded, 7).rows[0] == everything.rows[0, :7]).all()
     within = measure.nearest(corpus, queries.part(slice(1)), count, everything.distances[0, 4])
     assert (within.rows >= 0).sum() == (everything.distances[0] <= everything.distances[0, 4]).sum()
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_a_matrix_product_gives_a_batch_the_answers_that_each_query_gets_alone(seed):
+    rng = np.random.default_rng(seed)
+    length, count = [(3, 5000), (97, 2500), (3000, 200)][seed // 12]
+    values = samples.series(rng, samples.KINDS[seed % 6], count + 12, length, int(rng.choice([1, 3])))
+    values[0], values[1] = values[-1], values[-2] * (1 + 1e-9)
+    values[[2, 20]] *= 1e30
+    corpus, k = samples.corpus(values[12:], bool(seed // 6 % 2)), int(rng.choice([1, 10, 300]))
+    queries = samples.queries(values[:12], rng.random((int(rng.choice([1, 12])), count)) < 0.8)
+
+    together = Euclidean().nearest(corpus, queries, k)
+
+    for query in range(12):
+        alone = Euclidean().nearest(corpus, queries.part(slice(query, query + 1)), k)
+        assert (together.rows[query] == alone.rows[0]).all()
+        assert (together.distances[query] == alone.distances[0]).all()
