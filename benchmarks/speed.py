@@ -47,13 +47,14 @@ def _as_table(series):
 
 
 def _median(work, items):
-    """Of as many as take about a second, after one that is not counted."""
-    took = [timed(partial(work, items[-1]))[0]]
-    for item in items:
+    """Of as many as take about a second, after one that counts only if it is very slow; and its result."""
+    first, result = timed(partial(work, items[-1]))
+    took = []
+    for item in items if first < 5 else ():
         took.append(timed(partial(work, item))[0])
         if sum(took) > 1:
             break
-    return float(np.median(took[1:]))
+    return float(np.median(took or first)), result
 
 
 def _durably(folder, content):
@@ -82,9 +83,9 @@ class Trial:
     def _request(self, server, path, bodies):
         """Its seconds, and those of carrying it: an empty round trip, and the body and the reply through JSON."""
         with server.poster(path) as post, server.poster("/healthz", "GET") as ping:
-            seconds, reply = _median(post, bodies), post(bodies[0])
+            seconds, reply = _median(post, bodies)
             coding = best_of(lambda: (orjson.loads(bodies[0]), orjson.loads(orjson.dumps(reply))))[0]
-            return seconds, _median(ping, [None] * 50) + coding
+            return seconds, _median(ping, [None] * 50)[0] + coding
 
     def storing(self, server):
         reading = best_of(lambda: (_durably(self.folder, self.file.read_bytes()), pq.read_table(self.file)))[0]
@@ -109,6 +110,7 @@ class Trial:
         yield "Query, a batch", seconds, carrying + best_of(partial(self._scan, 10, self.asked))[0]
         radius = min(200, max(1, self.length // 20))
         pair = self.bench.peer("classifiers.one_pair", length=self.length, channels=self.channels, radius=radius)
+        unbanded = self.length / (2 * radius + 1)
         for measure in ("auto", "dtw", "adtw", "msm", "dcs"):
             try:
                 seconds, carrying = search(
@@ -116,7 +118,11 @@ class Trial:
                 )
             except AssertionError:  # past the limit on a request's work
                 seconds, carrying = None, 0
-            yield f"Classify, {measure}", seconds, carrying + pair * self.count
+            yield (
+                f"Classify, {measure}",
+                seconds,
+                carrying + pair * self.count * (unbanded if measure in ("adtw", "msm") else 1),
+            )
         patterns = np.ascontiguousarray(self.asked[..., : min(256, self.length // 2)])
         seconds, carrying = self._request(server, "c/subsequences", [as_json(values=one) for one in patterns])
         kernel = patterns[0].reshape(self.channels, -1)[0]
@@ -146,7 +152,7 @@ class Trial:
                 (write(body), timed(partial(post, query))[0])[1]
                 for body, query in zip(bodies[::-1], queries[20:] or queries, strict=False)
             ]
-            yield "First query after a write", np.median(firsts), _median(post, queries)
+            yield "First query after a write", np.median(firsts), _median(post, queries)[0]
         seconds, carrying = self._request(
             server, "c/delete", [as_json(ids=[f"new-{row}"]) for row in range(len(bodies))]
         )
@@ -168,7 +174,7 @@ class Trial:
         with server.poster("c/query") as post:
             first = timed(lambda: post(queries[0]))[0]
             yield "Start, until ready", server.started_in, None
-            yield "First query after a start", first, _median(post, queries[:1] * 20)
+            yield "First query after a start", first, _median(post, queries[:1] * 20)[0]
 
 
 def _cell(seconds, yardstick):
@@ -194,7 +200,7 @@ def _with_collections(bench, count):
             seconds = {
                 "Create and fill one": filling,
                 "Start": server.started_in,
-                "Query each in turn": _median(lambda name: post(query, f"{name}/query"), (names * 1000)[:1000]),
+                "Query each in turn": _median(lambda name: post(query, f"{name}/query"), (names * 1000)[:1000])[0],
                 "List": best_of(lambda: server.get("/v1/collections"))[0],
             }
             milliseconds = {name: 1e3 * value for name, value in seconds.items()}

@@ -72,13 +72,17 @@ def _by_index(
     snapshot: Snapshot, index: Index, places: Array, allowed: Array, k: int, search: Search
 ) -> tuple[Best, Array]:
     rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed[None]), None
-    if allowed is not snapshot.columns.alive and (few := index.if_few(allowed)) is not None:
+    every_live_row = allowed is snapshot.columns.alive  # which spares the quickest queries a pass over the mask
+    if not every_live_row and (few := index.if_few(allowed)) is not None:
         return index.nearest(rows, request._replace(only=few), Plan(0, 0, True), k, search.within)
     if search.budget is not None and search.budget < snapshot.columns.count:
         plan = Plan(0, max(search.budget, k), False)
         request = request._replace(visits=index.leaves_by_summary(rows, places, plan.budget))
     elif search.recall is not None and search.recall < 1:
         plan = index.plan_for(k, search.recall)
+    if plan is None and index.prunes_too_little(len(places)):
+        best = Euclidean().nearest(snapshot.corpus, unseeded(places, allowed[None]), k, search.within)
+        return best, np.ones(len(places), np.bool_)
     return index.nearest(rows, request, plan or index.exact_plan(k), k, search.within)
 
 

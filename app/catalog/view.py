@@ -33,6 +33,8 @@ from app.storage import arrow, garbage, log, waiting
 from app.storage.blobs import Blobs
 from app.storage.log import Artifact, Commit, Record
 
+_SMALL = 1 << 20  # values, which take a millisecond or two to prepare
+
 
 def no_series(collection: Collection, series_id: str) -> NotFound:
     message = f"There is no series {quoted(series_id)} in collection {quoted(collection.record.name)}."
@@ -78,10 +80,15 @@ class Snapshot(Collection):
     def artifacts(self) -> dict[str, Artifact]:
         return {kind: derived.artifact for kind, derived in self.derived.items()}
 
+    @property
+    def is_large(self) -> bool:
+        return self.settings.lengths == "any" or len(self.corpus) * self.corpus.shape.width > _SMALL
+
     def warm(self) -> None:
         self.fields.catch_up(self.columns)
-        for derived in self.derived.values():
-            derived.load(self.columns, self.corpus)
+        for kind, derived in self.derived.items():
+            if kind != DICTIONARIES or not self.is_large:  # beside a DCS search of so many, loading them is nothing
+                derived.load(self.columns, self.corpus)
         if index := self.index():
             index.tail.covering(self.corpus.rows)
             index.summary(np.zeros((1, self.corpus.shape.width), np.float32))
@@ -89,8 +96,10 @@ class Snapshot(Collection):
             learned.points(self.corpus)
 
     def is_warm(self) -> bool:
-        """Whether a Euclidean search would find its index loaded and up to date."""
-        index = self.index() if INDEX in self.derived and self.derived[INDEX].at_hand else None
+        """Whether a Euclidean search would find its index loaded and up to date, or has little to scan."""
+        if INDEX not in self.derived:
+            return not self.is_large
+        index = self.index() if self.derived[INDEX].at_hand else None
         return index is not None and index.tail.is_current(self.corpus.rows)
 
     def _attached(self, kind: str) -> Any:

@@ -51,7 +51,11 @@ def calibrated(index: Index, rows: Rows, progress: Callable[[float], None]) -> t
         for k, curve in curves.items()
     }
     stored = {k: curve_of([point[:2] for point in curve]) for k, curve in curves.items()}
-    return replace(index, curves=stored, loose=rehearsal.looseness(index)), {"graph": index.has_graph, "queries": len(rehearsal), "recall": shown}
+    return replace(index, curves=stored, loose=rehearsal.looseness(index)), {
+        "graph": index.has_graph,
+        "queries": len(rehearsal),
+        "recall": shown,
+    }
 
 
 def carried_over(index: Index, rows: Rows, stored: dict[str, Array], rows_then: Array) -> Index:

@@ -107,7 +107,9 @@ class Index:
             held("graph"),
             _positions(rows, covered),
         )
-        return cls(layout, summary_of(held("summary")), held("centres"), covered, curves_of(stored), looseness_of(stored))
+        return cls(
+            layout, summary_of(held("summary")), held("centres"), covered, curves_of(stored), looseness_of(stored)
+        )
 
     def rough_plan(self, k: int) -> Plan:
         return Plan(2 * k + 12, 0, False) if self.has_graph else Plan(0, 4 * k + 8 * LEAF_SIZE, False)
@@ -186,7 +188,7 @@ class Index:
 
     def prunes_too_little(self, queries: int) -> bool:
         """Whether a matrix product would beat an exact search, which prepares a series again for each query."""
-        return self.loose > 0.04 + 2 / queries
+        return queries >= 8 and self.loose > 0.04 + 2 / queries
 
     def if_few(self, allowed: Array) -> Array | None:
         """The allowed rows, if they are so few that reading each one's body beats reading leaves."""

@@ -1,4 +1,4 @@
-"""Exact Euclidean neighbours for many queries at once. A float32 matrix product rules pairs out, and float64 decides."""
+"""Exact Euclidean neighbours for a batch. A float32 matrix product rules pairs out, and float64 decides."""
 
 import numpy as np
 
