@@ -18,7 +18,8 @@ from app.catalog.demo import cylinder_bell_funnel
 from app.config import Config
 from app.measures import minirocket
 from app.storage.backup import back_up
-from tests.service import npy, running
+from tests.service import npy
+from tests.shards import sharding
 
 STORES = Path(__file__).parent / "stores"
 
@@ -95,6 +96,18 @@ def _recordings(service, rng):
     yield "POST", "pumps/subsequences", {"values": points(5), "k": 4}
 
 
+def _shards(service, rng):
+    """Parts and an index for each shard."""
+    series = rng.integers(-9, 10, (81, 16)).cumsum(1).astype(np.float32)
+    service.call("PUT", "spread", {"shards": 2})
+    service.upload("spread", "s.npy", npy(series[:80]))
+    service.result("spread/index", summary="pca")
+    service.post("spread/delete", ids=["s-1"])
+    yield "POST", "spread/query", {"values": series[80].tolist(), "k": 5, "budget": 80}
+    yield "GET", "spread/series/s-1", None
+    yield "GET", "spread/series/s-2", None
+
+
 def _history(service):
     """Jobs in each state that lasts, keys, and a reply to repeat."""
     assert service.upload("broken", "b.npy", b"no array")["state"] == "failed"
@@ -121,10 +134,11 @@ def main():
     rng, name = np.random.default_rng(0), version("wavekin")
     with tempfile.TemporaryDirectory() as folder:
         config = Config(data_dir=Path(folder), database_url=None, blob_url=None, api_key=None)
-        with running(config) as service, _small_models():
+        with sharding(config) as service, _small_models():
             key = service.post("/v1/keys", name="admin", role="admin")["key"]
             service.http.headers["Authorization"] = f"Bearer {key}"
-            requests = [*_walks(service, rng), *_shapes(service, rng), *_recordings(service, rng), *_history(service)]
+            requests = [request for make in (_walks, _shapes, _recordings, _shards) for request in make(service, rng)]
+            requests += _history(service)
             ask(service, *requests[-1])
             calls = [{"request": request, "answer": ask(service, *request)} for request in requests]
         with lzma.open(STORES / f"{name}.tar.xz", "wb") as sink:

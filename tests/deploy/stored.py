@@ -11,7 +11,7 @@ from app.storage.backup import back_up
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from tests.deploy.make_store import STORES, ask
-from tests.service import running
+from tests.shards import sharding
 
 RELEASES = sorted(path.stem for path in STORES.glob("*.json"))
 
@@ -47,7 +47,7 @@ def _assert_still_has(found, expected, where):
 def answering_as(release, config):
     """A service on the store, once it has given every answer that the release gave."""
     recorded = json.loads((STORES / f"{release}.json").read_text())
-    with running(config) as service:
+    with sharding(config) as service:
         assert service.request("GET", "walks").status_code == 401
         service.http.headers["Authorization"] = f"Bearer {recorded['key']}"
         for call in recorded["calls"]:

@@ -8,7 +8,9 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import obstore
@@ -22,7 +24,7 @@ from app.storage import garbage, jobs, restoring, rows, tables
 from app.storage.database import Database
 from tests.deploy.stack import ROOT
 from tests.deploy.stored import RELEASES, answering_as, backup_of, restore, saved_by
-from tests.service import npy, running
+from tests.service import npy, running, wait_until
 
 SERIES = np.random.default_rng(0).normal(size=(50, 8))
 
@@ -248,10 +250,13 @@ def test_damage_in_the_store_is_not_saved(remote_config, s3_server, small):
     assert refusal(backup_of, remote_config).startswith("commit_damaged: No backup was made, because of collection 'c'")
 
 
-def wavekin(config, *args, stdin=b"", **variables):
-    command = [sys.executable, "-c", "from app.cli.main import cli; cli()", *map(str, args)]
-    variables |= {"WAVEKIN_DATA_DIR": str(config.data_dir), "PYTHONPATH": str(ROOT)}
-    ended = subprocess.run(command, env=os.environ | variables, input=stdin, capture_output=True, timeout=120)
+def command(config, *args):
+    variables = {"WAVEKIN_DATA_DIR": config.data_dir, "TMPDIR": config.data_dir.parent, "PYTHONPATH": ROOT}
+    return {"args": [sys.executable, "-c", "from app.cli.main import cli; cli()", *args], "env": os.environ | variables}
+
+
+def wavekin(config, *args, stdin=b""):
+    ended = subprocess.run(**command(config, *args), input=stdin, capture_output=True, timeout=120)
     assert b"Traceback" not in ended.stderr
     return ended.returncode, ended.stderr.decode()
 
@@ -271,3 +276,20 @@ def test_the_commands(small, other, tmp_path, blobs_in):
     assert wavekin(other, "backup", file, "--force")[0] == 1
     assert (list(folder.iterdir()), file.read_bytes()) == ([file], whole)
     assert wavekin(Config(data_dir=tmp_path / "new"), "restore", file)[0] == 0
+
+
+def test_a_restore_that_was_killed_can_be_run_again(small, other, blobs_in, monkeypatch):
+    *first, (last, _) = members_of(small).items()
+    with subprocess.Popen(**command(other, "restore", "-"), stdin=subprocess.PIPE) as process:
+        process.stdin.write(packed(dict(first) | {last: bytes(1 << 20)})[: -(1 << 19)])
+        process.stdin.flush()
+        wait_until(lambda: blobs_in(other))
+        process.kill()
+    assert not any(rows_of(other).values())
+    restore(other, small)
+    with running(other) as service:
+        assert service.get("c")["count"] == 51
+        later = time.time() + garbage.UNNAMED_SECONDS + 1
+        monkeypatch.setattr(garbage, "time", SimpleNamespace(time=lambda: later))
+        sweep(service)
+    assert len(blobs_in(other)) == 2
