@@ -1,11 +1,13 @@
 """Settings of a process, from WAVEKIN_* variables."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 import platformdirs
-from pydantic import ByteSize, Field
+from pydantic import ByteSize, Field, ModelWrapValidatorHandler, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.errors import Invalid
 
 
 class Config(BaseSettings):
@@ -21,3 +23,12 @@ class Config(BaseSettings):
     drain_seconds: int = Field(0, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] | None = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _naming_the_variable(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise Invalid("bad_setting", f"WAVEKIN_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None

@@ -16,6 +16,8 @@ SUITES = [
     "recall",
     "serving",
     "upserts",
+    "load",
+    "overload",
     "growth",
     "live",
     "speed",

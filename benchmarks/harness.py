@@ -95,7 +95,7 @@ class Bench:
         return tempfile.TemporaryDirectory(dir=self.work)
 
     @contextmanager
-    def server(self, folder, *options, threads=None, database_url=None, ray_address=None):
+    def server(self, folder, *options, threads=None, database_url=None, ray_address=None, **variables):
         """A ready server on the store in a folder."""
         port, started = free_port(), time.perf_counter()
         command = [Path(sys.executable).with_name("wavekin"), "serve", "--port", str(port), *options]
@@ -105,7 +105,7 @@ class Bench:
         settings |= {"WAVEKIN_RAY_ADDRESS": ray_address} if ray_address else {}
         with (
             (self.work / "server.log").open("a") as log,
-            subprocess.Popen(command, env=settings, stderr=log) as process,
+            subprocess.Popen(command, env=settings | variables, stderr=log) as process,
             httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client,
         ):
 

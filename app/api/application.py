@@ -74,7 +74,7 @@ class Application:
         self._upserts = upserts.Upserts(catalog)
         self._metrics = Metrics(self._api, seat)
         self._metrics.board.post(stopping=False)
-        self.keeper = Keeper(catalog, [self._lookout.connect, self._guard.refresh, catalog.blobs.prune_cache])
+        self.keeper = Keeper(catalog, [self._guard.refresh, self._lookout.connect, catalog.blobs.prune_cache])
         self.shortcut = Shortcut(self._guard, self._searches, self._metrics)
         state = self._api.state
         state.catalog, state.guard, state.traffic, state.keeper = catalog, self._guard, self._traffic, self.keeper

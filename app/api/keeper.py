@@ -7,6 +7,7 @@ import gc
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import pyarrow as pa
 
@@ -30,11 +31,13 @@ class Keeper:
         self._warmed: dict[str, tuple[str, int]] = {}
         self._left_out: set[str] = set()
 
-    def make_room(self) -> None:
-        while capacity.is_short(_EVICT_BELOW) and (name := self._catalog.evict_one(_IDLE_SECONDS)):
-            self._left_out.add(name)
-            self.evictions += 1
-            logger.info("Memory is short, so the idle collection %s has left it", name)
+    def _make_room(self) -> None:
+        """To hand memory back takes longer than to fill it, so more and more collections leave at a time."""
+        at_once, idle = 1, iter(lambda: self._catalog.evict_one(_IDLE_SECONDS), None)
+        while capacity.is_short(_EVICT_BELOW) and (names := list(islice(idle, at_once))):
+            self._left_out.update(names)
+            self.evictions, at_once = self.evictions + len(names), 2 * at_once
+            logger.info("Memory is short, so idle collections have left it: %s", ", ".join(names))
             gc.collect()
             for memory in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
                 memory.release_unused()
@@ -86,7 +89,7 @@ class Keeper:
             self._repeat(keep)
 
         def tidy() -> None:
-            self.make_room()
+            self._make_room()
             watch()
 
         self._threads = [

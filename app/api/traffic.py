@@ -25,6 +25,7 @@ T = TypeVar("T")
 SLOW_AT_ONCE = max(4, pool.CORES)
 THREADS = SLOW_AT_ONCE + limits.WAITING + 32  # so many are always left for quick work
 _SLOW_SECONDS = 0.1  # of its own thread's time
+_PARSED_BYTES = {b",": 96, b":": 128, b"[": 256, b"{": 1024}
 _ALWAYS_SERVED = ("/healthz", "/readyz", "/metrics")
 _SPOOLED = re.compile(r"/v1/collections/[^/]+/imports")
 
@@ -47,9 +48,9 @@ def _overloaded(cause: str) -> Unavailable:
     return Unavailable("overloaded", f"The server has {cause}. Try again shortly, and send fewer at once.")
 
 
-def _parsed_size(chunk: bytes) -> int:
-    """The memory that a piece of JSON takes at the worst moment, a little over what was measured."""
-    return 4 * len(chunk) + 96 * chunk.count(b",") + 256 * chunk.count(b"[") + 1024 * chunk.count(b"{")
+def parsed_size(chunk: bytes) -> int:
+    """The memory that a piece of JSON takes at the worst moment, and a little more: see benchmarks/overload.py."""
+    return 4 * len(chunk) + sum(size * chunk.count(mark) for mark, size in _PARSED_BYTES.items())
 
 
 class Traffic:
@@ -71,7 +72,7 @@ class Traffic:
         async def charged() -> Message:
             message = await receive()
             if chunk := message.get("body"):
-                self._claim(request, _parsed_size(chunk))
+                self._claim(request, parsed_size(chunk))
                 request.deadline = time.monotonic() + self._request_seconds
             return message
 

@@ -88,7 +88,9 @@ def explain(catalog: TheCatalog, traffic: TheTraffic, name: Name, body: Explain)
 
 
 @router.post("/{name}/outlines", response_model=Outlines)
-def outline_series(catalog: TheCatalog, traffic: TheTraffic, name: Name, body: outlines.Outlining) -> Response:
+def outline_series(
+    catalog: TheCatalog, traffic: TheTraffic, name: Name, body: outlines.Outlining = outlines.Outlining()
+) -> Response:
     """Some series, or a page of them, each reduced to the extremes of a few buckets."""
     return json_reply(traffic.run(lambda: outlines.outlines(catalog.current(name), body)))
 

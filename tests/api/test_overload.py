@@ -1,6 +1,5 @@
 """Slow requests, large ones and stalled ones, and a server that is short of memory."""
 
-import gc
 import socket
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -92,9 +91,10 @@ def test_a_shutdown_says_so_finishes_what_it_can_and_gives_up_the_rest(tmp_path,
 
 
 def test_too_many_requests_are_refused_and_stalled_ones_are_closed(embedded, monkeypatch):
-    monkeypatch.setattr(limits, "REQUESTS", 1)
-    monkeypatch.setattr(limits, "STALL_SECONDS", 1.5)
+    monkeypatch.setattr(limits, "STALL_SECONDS", 2)
     with begin(embedded, "c/series", b"{", 9) as stalled:
+        embedded.get("/readyz")  # by now the other has been let in
+        monkeypatch.setattr(limits, "REQUESTS", 1)
         wait_until(lambda: embedded.request("GET", "/v1/jobs").status_code == 503)
         assert embedded.get("/readyz") == {"status": "ready"}
         assert stalled.recv(1) == b""
@@ -159,25 +159,25 @@ def test_the_idlest_collections_leave_and_only_a_request_brings_one_back(embedde
         embedded.fill(name, {"s": values})
     embedded.result("b/index", summary="paa")
     listed = embedded.get("/v1/collections")
+    wait_until(lambda: embedded.server.application.keeper._warmed == catalog.revisions())
     for name in "bcda":
         embedded.nearest(name, values)
     gone = weakref.ref(catalog.at_hand("b").columns)
     for name in "cda":
         catalog.at_hand(name)
-    room(100, lambda: 60 - 20 * len(catalog.held()))
-    wait_until(lambda: embedded.metric("wavekin_evictions_total") == 2)
-    gc.collect()
-    assert (catalog.held(), gone()) == ({"d", "a"}, None)
+    room(100, lambda: 50 - 30 * len(catalog.held()))
+    wait_until(lambda: embedded.metric("wavekin_evictions_total") >= 3, 30)
+    assert (catalog.held(), gone()) == ({"a"}, None)
     assert embedded.get("/v1/collections") == listed
 
     with running(embedded.config) as other:
         other.fill("c", {"t": values})
         other.fill("new", {"s": values})
-        other.fill("d", {"t": values})
-    wait_until(lambda: catalog._views["d"].view.snapshot.columns.count == 2)
-    assert [one["count"] for one in embedded.get("/v1/collections")["collections"]] == [1, 1, 2, 2, 1]
+        other.fill("a", {"t": values})
+    wait_until(lambda: catalog._views["a"].view.snapshot.columns.count == 2, 30)
+    assert [one["count"] for one in embedded.get("/v1/collections")["collections"]] == [2, 1, 2, 1, 1]
     assert embedded.nearest("b", values) == [("s", 0)]
-    wait_until(lambda: len(catalog.held()) <= 2)
+    wait_until(lambda: len(catalog.held()) <= 1, 30)
     assert "b" in catalog.held()
 
 

@@ -254,6 +254,7 @@ def test_a_server_that_cannot_start_says_why(tmp_path):
             (["--port", taken.getsockname()[1]], {}, "--port"),
             (["--port", 0, "--host", "192.0.2.1"], {}, "WAVEKIN_API_KEY"),
             (["--port", 0], {"WAVEKIN_DATA_DIR": "file"}, "WAVEKIN_DATA_DIR"),
+            (["--port", 0], {"WAVEKIN_MEMORY_LIMIT": "lots"}, "WAVEKIN_MEMORY_LIMIT"),
             (["--port", 0], {"WAVEKIN_BLOB_URL": "folder"}, "WAVEKIN_BLOB_URL"),
             (["--port", 0], {"WAVEKIN_DATABASE_URL": f"postgresql:///none?host={tmp_path}"}, "No such file"),
         ]:
