@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 SLOW_AT_ONCE = max(4, pool.CORES)
 THREADS = SLOW_AT_ONCE + limits.WAITING + 32  # so many are always left for quick work
-_SLOW_SECONDS = 0.1  # of its own thread's time
+_SLOW_WORKING, _SLOW_IN_ALL = 0.1, 2.0  # seconds; work that waits for shards takes none of its own thread's time
 _PARSED_BYTES = {b",": 96, b":": 128, b"[": 256, b"{": 1024}
 _ALWAYS_SERVED = ("/healthz", "/readyz", "/metrics")
 _SPOOLED = re.compile(r"/v1/collections/[^/]+/imports")
@@ -130,12 +130,15 @@ class Traffic:
         Nothing is guessed about its cost. Work that proves slow needs one of a few turns to go on. If none is free it
         is dropped, and starts again when one is, so slow requests can never crowd out the quick ones.
         """
-        request, thread, started, has_turn = _request.get(), threading.get_ident(), time.thread_time(), False
+        request, thread, has_turn = _request.get(), threading.get_ident(), False
+        worked_until, waited_until = time.thread_time() + _SLOW_WORKING, time.monotonic() + _SLOW_IN_ALL
 
         def check() -> None:
             nonlocal has_turn
             self._check(request)
-            slow = not has_turn and threading.get_ident() == thread and time.thread_time() > started + _SLOW_SECONDS
+            if has_turn or threading.get_ident() != thread:
+                return
+            slow = time.thread_time() > worked_until or time.monotonic() > waited_until
             if slow and not (has_turn := self._take_turn(None)):
                 raise _NoTurn
 

@@ -50,7 +50,7 @@ class Clustering(Strict):
             raise Invalid(
                 "too_much_work", f"There are {count} series, and the limit is {limits.CLUSTERED}. Add a filter."
             )
-        check_work(measure, collection, count**2 / 2, limits.JOB_CELLS / _UNPRUNED)
+        check_work(measure, collection, count**2 / 2, limits.JOB_CELLS / _UNPRUNED, 2 * count)
         return measure
 
 
@@ -99,7 +99,8 @@ def matrix(snapshot: Snapshot, measure: Measure, rows: Array, progress: Callable
 def distances(collection: Collection, request: Distances) -> dict[str, Any]:
     collection.check_comparable()
     measure = choose(collection, request.measure, request.params).measure
-    check_work(measure, collection, len(request.ids) ** 2 / 2, limits.REQUEST_CELLS / _UNPRUNED)
+    count = len(request.ids)  # each is placed once as a stored series, and once as a query
+    check_work(measure, collection, count**2 / 2, limits.REQUEST_CELLS / _UNPRUNED, 2 * count)
     snapshot = gathering.holding(collection, request.ids)
     rows = snapshot.rows_of(parts.strings(request.ids))
     return {

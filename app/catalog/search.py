@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 from pydantic import Field
 
-from app import limits
+from app import capacity, limits
 from app.catalog import parts
 from app.catalog.choice import Chosen, MeasureName, choose
 from app.catalog.collection import Collection
@@ -31,6 +31,7 @@ from app.measures.corpus import Queries, unseeded
 from app.measures.elastic import Euclidean
 
 _SEEDED_FROM = 8192  # rows; with fewer, a measure finds its own likely neighbours faster
+_FEW_NEIGHBORS, _NEIGHBOR_BYTES = 1024, 512  # what each takes in memory, besides its text
 _NO_METADATA = orjson.Fragment(b"{}")
 
 
@@ -59,8 +60,10 @@ def is_plain(search: Search, classify: bool) -> bool:
     return not search.filter and (search.measure == Euclidean.name or not (search.measure or classify))
 
 
-def check_work(measure: Measure, collection: Collection, pairs: float, most: float) -> None:
-    if (cells := measure.cells(collection.shape) * pairs) > most:
+def check_work(measure: Measure, collection: Collection, pairs: float, most: float, placed: int = 0) -> None:
+    """`placed` counts the series that the measure has to prepare afresh."""
+    shape = collection.shape
+    if (cells := measure.cells(shape) * pairs + measure.cells_to_place(shape) * placed) > most:
         raise Invalid(
             "too_much_work",
             f"This would compare {pairs:.3g} pairs by {measure.name}: {cells:.2g} cells, of at most {most:.2g}. "
@@ -133,8 +136,23 @@ def _settle(collection: Collection, search: Search, classify: bool) -> Chosen:
     return chosen
 
 
+def _check_room_for(columns: Columns, rows: Array) -> None:
+    """A batch can name one series, with all its metadata, in each of its results."""
+    texts = (columns.ids, rows), (columns.documents, columns.metadata[rows])
+    size = sum(int((held.offsets[at + 1] - held.offsets[at]).sum()) for held, at in texts)
+    codes, counts = np.unique(columns.labels[rows], return_counts=True)
+    size += sum(
+        len(columns.label_names[code] or "") * count
+        for code, count in zip(codes.tolist(), counts.tolist(), strict=True)
+    )
+    if (needed := 3 * size + _NEIGHBOR_BYTES * len(rows)) > capacity.WORTH_ASKING:
+        capacity.require(needed, patience=3)
+
+
 def _neighbors(columns: Columns, best: Best) -> list[list[dict[str, Any]]]:
     """For each query. Written for speed: this is a good share of a quick one."""
+    if best.rows.size > _FEW_NEIGHBORS:
+        _check_room_for(columns, best.rows[best.rows >= 0])
     text, offsets, names = columns.ids.data.data, columns.ids.offsets.data, columns.label_names
     labels = columns.labels.data if columns.labelled_count else None
     documents = len(columns.documents.offsets) > 2
@@ -167,7 +185,7 @@ def _answers(
         allowed[own] = False
     if not (isinstance(measure, Euclidean) and INDEX in snapshot.derived):
         rows = int(np.count_nonzero(allowed)) if search.filter else columns.count
-        check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS)
+        check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS, len(places))
         measure = snapshot.attached(measure)
     best, exact, summary = nearest(snapshot, measure, places, allowed, k, search)
     return _neighbors(columns, best), best.ties, best.examined, exact, summary

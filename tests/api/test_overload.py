@@ -152,6 +152,25 @@ def test_resampling_cannot_ask_for_any_amount_of_memory(embedded, room):
     assert error_of(embedded.request("POST", "c/query", {"values": [1, 0]}), 413).startswith("not_enough_memory")
 
 
+def test_a_batch_cannot_repeat_metadata_beyond_memory(embedded, room):
+    embedded.call("PUT", "c")
+    embedded.post("c/series", series=[{"values": [0, 1], "metadata": {"note": "x" * 60_000}}])
+    room(400, lambda: 400)
+    assert embedded.post("c/query/batch", queries=[[0, 1]] * 20)["results"]
+    refused = embedded.request("POST", "c/query/batch", {"queries": [[0, 1]] * 10_000})
+    assert error_of(refused, 413).startswith("not_enough_memory")
+
+
+def test_placing_counts_as_work_for_the_learned_measure(embedded, monkeypatch):
+    embedded.fill("c", dict(zip("abcd", SERIES[:4, :32], strict=True)), list("AABB"))
+    embedded.result("c/tune")
+    monkeypatch.setattr(limits, "REQUEST_CELLS", 1e5)
+    for path, body in [("distances", {"ids": ["a", "b"]}), ("query", {"id": "a"})]:
+        assert embedded.post(f"c/{path}", **body, measure="dtw")
+        refused = embedded.request("POST", f"c/{path}", body | {"measure": "learned"})
+        assert error_of(refused, 422).startswith("too_much_work")
+
+
 def test_the_idlest_collections_leave_and_only_a_request_brings_one_back(embedded, room, monkeypatch):
     monkeypatch.setattr(keeper, "_IDLE_SECONDS", 0)
     catalog, values = embedded.catalog, [1, 3, 2]
