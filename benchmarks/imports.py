@@ -1,5 +1,6 @@
 """Imports: real files against a plain reading of them, CSV against Arrow's own reader, growth, and memory."""
 
+import os
 import re
 import shutil
 import threading
@@ -150,30 +151,43 @@ def _first_read(server, path):
     return waits[0]
 
 
-def speed(bench, server, folder):
+@contextmanager
+def _fresh_server(bench, folder):
+    """Its store is removed at once, since a server keeps deleted blobs for minutes."""
+    with bench.server(folder / "store") as server:
+        # A worker's first job waits for the worker to start.
+        assert server.upload("warm", "f.csv", b"t0,t1\n1,2\n")["state"] == "succeeded"
+        server.call("DELETE", "warm")
+        yield server
+    shutil.rmtree(folder / "store")
+
+
+def _race(server, path):
+    runs = [(_arrow_seconds(path), *timed_import(server, path)) for _ in range(5)]
+    arrow, whole, upload = map(median, zip(*runs, strict=True))
+    return {
+        "MB": path.stat().st_size / 1e6,
+        "read_csv, s": arrow,
+        "import, s": whole,
+        "slowest": max(run[1] for run in runs),
+        "upload": upload,
+        "first read, s": _first_read(server, path),
+        "share of its speed": arrow / whole,
+    }
+
+
+def speed(bench, folder):
     rows, layouts = [], {"wide": (_wide, SERIES), "long": (_long, SERIES // 4), "shuffled": (_shuffled, SERIES // 4)}
     for name in bench.chosen(layouts):
-        (make, count), first = layouts[name], None
-        for size in (count, 10 * count):
-            path = write_csv(folder / f"{name}.csv", make, size, size if make is _shuffled else count)
-            runs = [(_arrow_seconds(path), *timed_import(server, path)) for _ in range(7)]
-            arrow, whole, upload = map(median, zip(*runs, strict=True))
-            first = first or whole
-            rows.append(
-                {
-                    "layout": name,
-                    "MB": path.stat().st_size / 1e6,
-                    "read_csv, s": arrow,
-                    "import, s": whole,
-                    "of which upload": upload,
-                    "share of its speed": arrow / whole,
-                    "slowest import, s": max(run[1] for run in runs),
-                    "growth": whole / first,
-                    "first read, s": _first_read(server, path),
-                }
-            )
-            path.unlink()
-    table("CSV against pyarrow.csv.read_csv: medians of seven", rows)
+        (make, count), races = layouts[name], []
+        with _fresh_server(bench, folder) as server:
+            for size in (count, 10 * count):
+                path = write_csv(folder / f"{name}.csv", make, size, size if make is _shuffled else count)
+                os.sync()  # or the import's first sync would wait for this file too
+                races.append(_race(server, path))
+                path.unlink()
+        rows += [{"layout": name, **race, "growth": race["import, s"] / races[0]["import, s"]} for race in races]
+    table("CSV against pyarrow.csv.read_csv: medians of five", rows)
 
 
 @contextmanager
@@ -213,11 +227,9 @@ def memory(bench, folder):
     rows = []
     for name in bench.chosen(makers):
         path = makers[name]()
-        with bench.server(folder / name) as server:
-            _warm(server)
-            with watching(server) as peak:
-                time.sleep(0.1)
-                idle, (seconds, _) = peak[0], timed_import(server, path)
+        with _fresh_server(bench, folder) as server, watching(server) as peak:
+            time.sleep(0.1)
+            idle, (seconds, _) = peak[0], timed_import(server, path)
         rows.append(
             {
                 "file": path.name,
@@ -228,22 +240,13 @@ def memory(bench, folder):
             }
         )
         path.unlink()
-        shutil.rmtree(folder / name)
     table("Working memory of the server and its workers together", rows)
-
-
-def _warm(server):
-    """A worker's first job waits for the worker to start."""
-    assert server.upload("warm", "f.csv", b"t0,t1\n1,2\n")["state"] == "succeeded"
-    server.call("DELETE", "warm")
 
 
 def run(bench):
     with bench.scratch() as scratch:
-        with bench.server(Path(scratch, "store")) as server:
-            _warm(server)
-            if bench.chosen(["files"]):
+        if bench.chosen(["files"]):
+            with _fresh_server(bench, Path(scratch)) as server:
                 real_files(bench, server)
-            speed(bench, server, Path(scratch))
-        shutil.rmtree(Path(scratch, "store"))
+        speed(bench, Path(scratch))
         memory(bench, Path(scratch))

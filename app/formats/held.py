@@ -2,6 +2,7 @@
 
 import bisect
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from app.formats import fields, grouping
 from app.formats.batch import Namer
 from app.formats.grid import Grid
 from app.formats.lexicon import Lexicon
+from app.kernels import pool
 from app.kernels.jit import Array
 
 MANY = 1024  # series, beyond which their next rows do not all stay in the cache
@@ -79,6 +81,12 @@ class _Column:
         return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
 
 
+def _extend(columns: list[tuple[_Pile | _Column, Any]], order: Array | None) -> None:
+    """On all cores, since most of the time goes to the system's handing out fresh memory."""
+    order = None if order is None else order.astype(np.intp)  # as each `take` would
+    pool.spread(lambda at: columns[at.start][0].extend(columns[at.start][1], order), len(columns), 1)
+
+
 @dataclass
 class Table:
     cells: dict[int, pa.Array]
@@ -104,10 +112,7 @@ class Table:
             starts.append(len(matrix.rows))
             lines.append(block.lines)
             orders.append(order)
-            order = None if order is None else order.astype(np.intp)  # as each `take` would
-            matrix.extend(block.numbers, order)
-            for at, chunk in chunks.items():
-                columns[at].extend(chunk, order)
+            _extend([(matrix, block.numbers), *((columns[at], chunk) for at, chunk in chunks.items())], order)
 
         def where(row: int) -> str:
             place = bisect.bisect_right(starts, row) - 1

@@ -11,6 +11,7 @@ from app.kernels.ids import Texts
 from app.kernels.jit import Array, entry, i64, inlined, u64
 
 _SHORT = 7  # bytes of a text that is its own key, along with its size
+_AHEAD = 32  # texts whose slots are fetched early
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -26,9 +27,9 @@ def _key(texts: Texts, index: int) -> Any:
     """Never 0. That of a longer text is a hash, with its top bit set."""
     start, stop = texts.offsets[u64(index)], texts.offsets[u64(index + 1)]
     key = _part(texts.data, start, stop)
-    for at in range(start + _SHORT, stop, _SHORT):
-        key *= _MIX
-        key = (key ^ key >> u64(32)) + _part(texts.data, at, stop) | u64(1 << 63)
+    while start + _SHORT < stop:
+        start, key = start + _SHORT, key * _MIX
+        key = (key ^ key >> u64(32)) + _part(texts.data, start, stop) | u64(1 << 63)
     return key
 
 
@@ -46,9 +47,12 @@ def _same(known: Texts, code: int, texts: Texts, index: int) -> bool:
 def _encode(known: Texts, count: int, slots: Array, texts: Texts, codes: Array) -> int:
     """A slot is a key and then a code. `known` and `slots` have room for all of `texts`. Returns the new count."""
     shift, last = u64(65 - simd.lowest_bit(len(slots))), u64(len(slots) - 1)
+    keys = np.empty(len(codes) + _AHEAD, np.uint64)
     for index in range(len(codes)):
-        simd.prefetch(slots, i64(_key(texts, min(index + 16, len(codes) - 1)) * _MIX >> shift) * 2)
-        key = _key(texts, index)
+        keys[index] = _key(texts, index)
+    for index in range(len(codes)):
+        simd.prefetch(slots, i64(keys[u64(index + _AHEAD)] * _MIX >> shift) * 2)
+        key = keys[index]
         slot = (key * _MIX >> shift) * u64(2)
         while slots[slot] != key or (i64(key) < 0 and not _same(known, i64(slots[slot + u64(1)]), texts, index)):
             if slots[slot] == u64(0):

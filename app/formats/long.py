@@ -41,21 +41,25 @@ def _by_column(
         )
 
 
-def _pivoted(source: Source, grid: Grid, roles: Roles, table: Table, ticks: Array | None) -> tuple[Table, Array]:
-    """A table that has a row for each channel of each point, with a column for each channel, and the rows it kept."""
+def _pivoted(
+    source: Source, grid: Grid, roles: Roles, table: Table, stamps: pa.Array | None
+) -> tuple[Table, Groups, pa.Array]:
+    """A table that has a row for each channel of each point, with a column for each channel instead."""
     channel = encoded(table.cells[(roles.channel or [])[0]])
     names, count = fields.texts_of(channel.dictionary).to_pylist(), len(table.numbers)
-    if len(roles.values or ()) > 1 or len(names) > limits.CHANNELS or None in names or ticks is None:
+    if len(roles.values or ()) > 1 or len(names) > limits.CHANNELS or None in names or stamps is None:
         raise bad_file(
             f"{grid.shown((roles.channel or [])[0])} names channels, so there must be a time column, one value column, "
             f"and up to {limits.CHANNELS} names, none empty. If it does not, set channel_column to none."
         )
-    points = settling.combined_codes([*(table.cells[at] for at in roles.ids or ()), pa.array(ticks)], count)
+    points = settling.combined_codes([*(table.cells[at] for at in roles.ids or ()), stamps], count)
     rows = np.unique(points, return_index=True)[1]
     numbers = np.full((len(rows), len(names)), np.nan, table.numbers.dtype)
     numbers[points, channel.indices.to_numpy()] = table.numbers[:, 0]
     source.channel_names, where = names, table.where
-    return Table({at: one.take(rows) for at, one in table.cells.items()}, numbers, lambda at: where(rows[at])), rows
+    table = Table({at: one.take(rows) for at, one in table.cells.items()}, numbers, lambda at: where(rows[at]))
+    codes, stamps = settling.combined_codes([table.cells[at] for at in roles.ids or ()], len(rows)), stamps.take(rows)
+    return table, grouped(codes, moments.ticks_of(stamps)), stamps
 
 
 def _channel_names(names: list[str]) -> list[str] | None:
@@ -116,12 +120,16 @@ def _lists(texts: pa.Array, offsets: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets_of(texts.is_valid().to_numpy(False))[offsets], texts.drop_null())
 
 
-def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
-    roles.times = roles.times or []
-    texts = [*(roles.ids or ()), *(roles.label or ()), *roles.times, *(roles.channel or ()), *roles.keys, *roles.others]
-    by_time = roles.times and not moments.are_times_of_day(grid, roles.times)  # else the order of the rows counts
+def _held(grid: Grid, roles: Roles) -> Table:
+    times = roles.times or []
+    texts = [*(roles.ids or ()), *(roles.label or ()), *times, *(roles.channel or ()), *roles.keys, *roles.others]
+    by_time = times and not moments.are_times_of_day(grid, times)  # else the order of the rows counts
     key = next(iter(roles.ids or roles.keys), None) if by_time else None
-    table = Table.of(grid, [*dict.fromkeys(texts)], roles.values or [], roles.times, key)
+    return Table.of(grid, [*dict.fromkeys(texts)], roles.values or [], times, key)
+
+
+def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
+    roles.times, table = roles.times or [], _held(grid, roles)
     stamps = moments.of_columns(source, grid, {at: table.cells[at] for at in roles.times}, table.where)
     ticks = None if stamps is None else moments.ticks_of(stamps)
     if stamps is None and table.skips:
@@ -134,21 +142,12 @@ def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
     if ticks is not None and moments.are_times_of_day(grid, roles.times):
         moments.check_one_day(groups.order, groups.offsets, table.where)
     if roles.channel:
-        table, rows = _pivoted(source, grid, roles, table, ticks)
-        assert stamps is not None and ticks is not None
-        stamps, groups = (
-            stamps.take(rows),
-            grouped(settling.combined_codes([table.cells[at] for at in roles.ids or ()], len(rows)), ticks[rows]),
-        )
+        table, groups, stamps = _pivoted(source, grid, roles, table, stamps)
     elif not source.options.value_columns and not roles.exported:
         settling.sift_values(source, grid, roles, table, groups)
     if not roles.layout:
-        alone = (
-            not roles.ids
-            and not roles.channel
-            and not settling.are_channels(source, grid, roles.values or [], len(table.numbers))
-        )
-        roles.layout = "columns" if alone else "long"
+        keyed, length = roles.ids or roles.channel, len(table.numbers)
+        roles.layout = "long" if keyed or settling.are_channels(source, grid, roles.values or [], length) else "columns"
     if roles.layout == "long":
         return _by_row(source, grid, roles, table, groups, stamps)
     for at in [*(roles.label or ()), *roles.others]:

@@ -104,10 +104,12 @@ def _read_timestamps(table: Cells, column: int, zoned: bool, ticks: Array) -> bo
 
 
 @inlined
-def _same(text: Array, one: int, other: int, size: int) -> bool:
-    while size > 8 and word(text, one) == word(text, other):
-        one, other, size = one + 8, other + 8, size - 8
-    return simd.lowest_bit(i64(word(text, one) ^ word(text, other))) >> 3 >= size  # type: ignore[no-any-return]
+def _shared(text: Array, one: int, other: int, size: int) -> int:
+    """How many bytes are alike from two places, up to `size`."""
+    at = 0
+    while size - at > 8 and word(text, one + at) == word(text, other + at):
+        at += 8
+    return min(size, at + (simd.lowest_bit(i64(word(text, one + at) ^ word(text, other + at))) >> 3))
 
 
 @entry
@@ -117,7 +119,7 @@ def _copy_texts(table: Cells, chosen: Array, codes: Array, offsets: Array, copy:
     count, filled, plain, before, size = 0, 0, True, 0, -1
     for index in range(len(chosen)):
         start, stop = _bounds(text, ends, chosen[index])
-        if (stop - start != size) | (not _same(text, before, start, stop - start)):
+        if _shared(text, before, start, stop - start) < stop - start or size != stop - start:
             before, size, unusual = start, stop - start, 0
             for at in range(start, stop, 32):
                 some = simd.load(text, at, 32)

@@ -1,0 +1,97 @@
+"""What a table's first rows suggest about its columns, whether or not it has a header."""
+
+import numpy as np
+
+from app.errors import quoted
+from app.formats import cells, dates, vocabulary
+from app.formats.cells import EMPTY, MISSING, NUMBER
+from app.formats.grid import Grid
+from app.formats.roles import first_named
+from app.formats.source import Source, ambiguous
+from app.kernels.jit import Array
+
+NUMERIC = (NUMBER, MISSING, EMPTY)
+
+
+def is_whole(values: Array) -> bool:
+    known = values[np.isfinite(values)]
+    return bool(len(known)) and not (known % 1).any()
+
+
+def rises(values: Array) -> bool:
+    return len(values) > 1 and bool((values[1:] > values[:-1]).all())
+
+
+def is_distinct(grid: Grid, column: int) -> bool:
+    sample = grid.sample(column)
+    return len(set(sample) - {"", "true", "false"}) == len(sample)
+
+
+def runs_down(grid: Grid, columns: list[int]) -> bool:
+    """Whether the numbers follow each other down the columns, and not along the rows."""
+    values = grid.sample_numbers(columns[:64])
+    if len(columns) == 1 or (len(columns) <= 3 and len(values) >= 16):
+        return True
+    values = values[(np.abs(values) < 1e100).all(axis=1)]
+    if len(values) < max(16, min(len(columns), 64)):
+        return False
+    down, along = (np.abs(np.diff(values, axis=axis)).mean() for axis in (0, 1))
+    return bool(2 * down < min(along, values.std(axis=0).mean()))
+
+
+def is_like_classes(values: Array) -> bool:
+    return is_whole(values) and len(np.unique(values)) <= min(100, len(values) / 2)
+
+
+def _are_class_codes(values: Array) -> bool:
+    known = values[np.isfinite(values)]
+    return is_whole(known) and -1 <= known.min() <= 1 and known.max() <= 100
+
+
+def is_archived(source: Source) -> bool:
+    """Whether the file is named as the UCR archive's are."""
+    return source.name.stem.endswith(("_TRAIN", "_TEST"))
+
+
+def _stands_out(values: Array) -> bool:
+    """Whether the first column is whole numbers, and of another make than those beside it."""
+    own, rest = values[:, 0], values[:, 1 : max(2, values.shape[1] - 1)]
+    few = is_like_classes(own) and 2 * len(np.unique(own)) < len(np.unique(rest[:, 0]))
+    return is_whole(own) and not np.isnan(own).any() and (few or not is_whole(rest))
+
+
+def numeric_label(source: Source, grid: Grid, numeric: list[int]) -> list[int]:
+    """In a row of nothing but numbers, the first or the last may be a label. In a .tsv it is by custom the first."""
+    if len(numeric) < 2:
+        return []
+    values = grid.sample_numbers(numeric if len(numeric) <= 64 else numeric[:32] + numeric[-32:])
+    first, last, length = values[:, 0], values[:, -1], source.target.length
+    leads = numeric[0] == 0 and is_whole(first)
+    by_custom = leads and source.name.ending == "tsv"
+    if (leads and is_archived(source)) or (by_custom and (_stands_out(values) or _are_class_codes(first))):
+        return numeric[:1]
+    suspects = numeric[:1] if by_custom or _stands_out(values) else []
+    suspects += (
+        numeric[-1:] if _stands_out(values[:, ::-1]) and (_are_class_codes(last) or is_like_classes(last)) else []
+    )
+    if not suspects or len(numeric) == length:
+        return []
+    if len(numeric) - 1 == length and len(suspects) == 1 and (by_custom or not rises(first) or suspects != numeric[:1]):
+        return suspects
+    column = suspects[0] + 1
+    raise ambiguous(
+        f"Column {column} holds whole numbers, such as {quoted(grid.sample(column - 1)[0])}, which may be labels or "
+        f"values. Set label_column to {column} or to none" + (", or id_column to 1." if column == 1 else ".")
+    )
+
+
+def times_by_kind(grid: Grid, dated: list[int]) -> list[int]:
+    """The column of dates, with that of the times of day if they are apart."""
+    samples = {at: cells.strings([text for text in grid.sample(at) if text]) for at in dated}
+    clocks = [at for at in dated if cells.matching(samples[at], dates.CLOCK_PATTERN).all()]
+    days = [at for at in dated if at not in clocks]
+    if not (day := first_named(grid.keys, days, vocabulary.TIMES) or days[:1]):
+        return clocks[:1]
+    if cells.matching(samples[day[0]], r"\d:\d").any() and not cells.matching(samples[day[0]], "00:00:00").all():
+        return day
+    return day + (clocks or first_named(grid.keys, range(len(grid.keys)), ["hour", "hr"]))[:1]

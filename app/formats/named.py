@@ -1,0 +1,197 @@
+"""Guesses at the layout and the roles of a table that has a header."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from app.formats import cells, clues, dates, vocabulary
+from app.formats.cells import CODE, DATE, EMPTY, NUMBER, TEXT
+from app.formats.grid import Grid, key_of
+from app.formats.roles import Roles, first_named
+from app.formats.source import Source
+
+_DATES = "<dates>"  # the stem of columns that are named by dates
+
+
+class _Run(NamedTuple):
+    """Columns that are numbered alike, such as t0 to t99, or named by dates."""
+
+    stem: str
+    columns: list[int]
+
+
+def _runs(grid: Grid, columns: list[int]) -> list[_Run]:
+    """The longest first. Numbers that count one by one give the order; lags, which count back, keep the file's."""
+    kinds, found = cells.kinds_of(cells.strings(grid.names)), defaultdict(list)
+    for at in columns:
+        name = grid.names[at]
+        if kinds[at] in (NUMBER, DATE):
+            found["" if kinds[at] == NUMBER else _DATES].append(
+                (int(name) if re.fullmatch("[0-9]{1,9}", name) else -1, at)
+            )
+        elif name.casefold() in dates.MONTHS:
+            found["month"].append((-1, at))
+        elif match := re.fullmatch(r"(.*?)([0-9]{1,9})[\])]?", name.casefold()):
+            found[match[1]].append((int(match[2]), at))
+    runs = []
+    for stem, members in found.items():
+        numbers = sorted(number for number, _ in members)
+        if numbers == [*range(numbers[0], numbers[0] + len(numbers))] and not re.search(r"lag|-$|minus", stem):
+            members.sort()
+        if len(members) > 1:
+            runs.append(_Run(stem if stem == _DATES else stem.strip("_ .-[("), [at for _, at in members]))
+    return sorted(runs, key=lambda run: -len(run.columns))
+
+
+def _guess_times(grid: Grid, free: list[int]) -> list[int]:
+    keys = grid.keys
+    if dated := [at for at in free if grid.kinds[at] == DATE]:
+        named = first_named(keys, free, ["timestamp", "datetime"])
+        return named if named and named[0] not in dated else clues.times_by_kind(grid, dated)
+    calendar: list[int] = []
+    for word in vocabulary.CALENDAR:
+        if not (part := first_named(keys, free, [word])):
+            break
+        calendar += part
+    named = first_named(keys, free, vocabulary.TIMES) or [at for at in free if vocabulary.is_time(keys[at])][:1]
+    if len(calendar) > 1 or not named:
+        return calendar or first_named(keys, free, vocabulary.CALENDAR)
+    return named
+
+
+def _holds_rows(source: Source, grid: Grid, roles: Roles, run: _Run | None, numeric: list[int]) -> bool:
+    """Whether each row of a table with a header is a whole series."""
+    named = roles.ids or roles.keys
+    # An id that comes twice by mistake must not change the layout.
+    distinct = any(1.5 * len(set(sample := grid.sample(at))) > len(sample) for at in named)
+    if run and (
+        run.stem in (_DATES, *vocabulary.CLOCK_STEMS) or (run.stem in vocabulary.TIME_STEMS and len(run.columns) >= 8)
+    ):
+        return not roles.times or len(run.columns) >= 8 or run.stem == _DATES
+    alike = run is not None and run.stem in vocabulary.CHANNEL_STEMS + vocabulary.SERIES_STEMS
+    if roles.times:
+        return run is not None and len(run.columns) >= 32 and not alike and (distinct or bool(roles.label))
+    if len(numeric) < 2 or roles.channel or (not distinct and (source.target.channels or 1) == len(numeric)):
+        return False
+    quantities = vocabulary.are_channels([grid.keys[at] for at in numeric])
+    counted = all(grid.kinds[at] == NUMBER for at in named)
+    if (distinct and not (quantities and counted)) or len(numeric) == source.target.length:
+        return True
+    if quantities:
+        return False
+    if run and not alike:
+        repeats = any(grid.keys[at] in vocabulary.IDS for at in named) and len(run.columns) < 32
+        return not repeats and bool(named or roles.label or not clues.runs_down(grid, run.columns))
+    return bool(roles.label) and not any(grid.keys[at] in vocabulary.IDS for at in named)
+
+
+def _label_among(grid: Grid, roles: Roles, rest: list[int]) -> list[int]:
+    """Beside a row of values: a column with a name such as target, or in a table without ids the only one of text."""
+    keys = grid.keys
+    if (len(rest) > 2 or roles.values) and (outcome := first_named(keys, rest, vocabulary.OUTCOMES)):
+        return outcome
+    texts = [at for at in rest if grid.kinds[at] in (TEXT, CODE) and not vocabulary.is_thing(keys[at])]
+    return texts if not roles.ids and len(texts) == 1 and keys[texts[0]] not in vocabulary.REMARKS else []
+
+
+def _settle_rows(source: Source, grid: Grid, roles: Roles, runs: list[_Run], numeric: list[int]) -> None:
+    keys, everything = grid.keys, range(len(grid.names))
+    if roles.values is None and runs:
+        alike = [run for run in runs if len(run.columns) == len(runs[0].columns)]
+        roles.values = [at for run in alike for at in run.columns]
+        roles.channels = [run.stem for run in alike] if len(alike) > 1 else None
+    if roles.ids is None:
+        sure = [at for at in roles.keys if keys[at] in vocabulary.IDS]
+        ends = (len(_counters(grid)), everything[-1])
+        likely = [at for at in roles.keys if at in ends or vocabulary.is_thing(keys[at])]
+        usable = [at for at in likely + (roles.times or []) if clues.is_distinct(grid, at) and grid.kinds[at] != EMPTY]
+        roles.ids = roles.free(sure)[:1] or [at for at in usable if at not in (roles.values or ())][:1]
+    roles.times = roles.channel = []
+    rest = [at for at in roles.free(everything) if at not in _counters(grid)]
+    if roles.label is None:
+        roles.label = _label_among(grid, roles, rest)
+        bare = runs and runs[0].stem in vocabulary.BLANK_STEMS and not (rest or roles.ids or roles.channels)
+        if bare and not source.options.value_columns:
+            roles.label = clues.numeric_label(source, grid, runs[0].columns)
+            roles.values = [at for at in roles.values or () if at not in roles.label]
+    if roles.values is None:
+        aside = vocabulary.SUMMARIES + vocabulary.REMARKS
+        roles.values = [at for at in roles.free(numeric) if keys[at] not in aside and not vocabulary.is_thing(keys[at])]
+    roles.others = roles.free(at for at in rest if grid.names[at] or grid.kinds[at] != EMPTY)
+
+
+def _counters(grid: Grid) -> list[int]:
+    """Columns that only number the rows, as pandas' index does."""
+    unnamed = [
+        at
+        for at, key in enumerate(grid.keys[:3])
+        if re.fullmatch(r"unnamed_0(_\d)?|" if at == 0 else r"unnamed_0(_\d)?", key)
+    ]
+    named = [at for at, key in enumerate(grid.keys) if key in vocabulary.INDEXES]
+    return [at for at in unnamed + named if grid.kinds[at] == NUMBER and clues.is_whole(grid.sample_numbers([at]))]
+
+
+def _settle_points(
+    source: Source, grid: Grid, roles: Roles, numeric: list[int], in_runs: set[int], channels: set[str]
+) -> None:
+    """As far as the first rows can. `channels` are the collection's, and `settling` does the rest."""
+    keys, counters = grid.keys, _counters(grid)
+    if not roles.times and source.options.time_column is None and roles.values is None and numeric[:1] == [0]:
+        steps = np.diff(np.nan_to_num(grid.sample_numbers([0])[:, 0], posinf=0, neginf=0))
+        if numeric[1:] and len(steps) >= 16 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-2, atol=0):
+            roles.times = [numeric.pop(0)]  # a ruler under some other name, such as x or wavelength
+    if roles.label is None and roles.values is None and len(numeric) > 1:
+        outcome = first_named(keys, numeric, ["target", "outcome"])
+        roles.label = [at for at in outcome if clues.is_like_classes(grid.sample_numbers([at]))] or None
+    if roles.values is None:
+        calendar = (
+            [*vocabulary.CALENDAR, "weekday", "dayofweek", "day_of_week", "week", "quarter"] if roles.times else []
+        )
+        roles.values = [
+            at
+            for at in roles.free(sorted({*numeric, *in_runs}))
+            if keys[at] not in calendar and not vocabulary.is_time(keys[at])
+        ]
+        if wanted := [at for at in roles.values if keys[at] in channels]:
+            roles.values = wanted if len(wanted) == len(channels) else roles.values
+    roles.keys = roles.free(roles.keys)
+    roles.others = roles.free(
+        at for at in range(len(keys)) if at not in counters and (grid.names[at] or grid.kinds[at] != EMPTY)
+    )
+
+
+def guess(source: Source, grid: Grid, roles: Roles) -> None:
+    keys, counters = grid.keys, _counters(grid)
+    channels = {key_of(name) for name in source.target.channel_names or ()}
+    free = [at for at in roles.free(range(len(keys))) if at not in counters and keys[at] not in channels]
+    if roles.label is None:
+        roles.label = first_named(keys, free, vocabulary.LABELS) or None
+    if roles.times is None:
+        roles.times = _guess_times(grid, roles.free(free))
+        if not roles.times and 0 in free and not keys[0] and grid.kinds[0] == NUMBER:
+            roles.times = [0] if clues.rises(grid.sample_numbers([0])[:, 0]) else []
+    free = roles.free(free)
+    sure = first_named(keys, free, vocabulary.IDS)
+    things = [at for at in free if vocabulary.is_thing(keys[at]) and at not in sure]
+    things = [at for at in things if grid.kinds[at] != NUMBER or clues.is_whole(grid.sample_numbers([at]))]
+    texts = [at for at in free if grid.kinds[at] in (TEXT, CODE) and keys[at] not in vocabulary.REMARKS]
+    aside = {*sure, *things, *counters}
+    unclaimed = [at for at in roles.free(range(len(keys))) if at not in aside]
+    numeric = [at for at in unclaimed if grid.kinds[at] in clues.NUMERIC and keys[at] not in vocabulary.REMARKS]
+    numeric = roles.values or [at for at in numeric if grid.names[at] or grid.kinds[at] != EMPTY]
+    runs = _runs(grid, roles.values or unclaimed)
+    runs = [run for run in runs if 2 * len(set(run.columns) & set(numeric)) >= len(run.columns)]
+    runs = runs if runs and 2 * sum(len(run.columns) for run in runs) > len(numeric) else []
+    in_runs = {at for run in runs for at in run.columns}
+    roles.keys = list(dict.fromkeys(at for at in sure + things + texts if at not in in_runs))
+    if roles.channel is None and len(numeric) == 1 and len(roles.ids or ()) + len(roles.keys) > 1:
+        roles.channel = first_named(keys, texts, vocabulary.CHANNELS)
+    if roles.layout == "rows" or (
+        not roles.layout and _holds_rows(source, grid, roles, runs[0] if runs else None, numeric)
+    ):
+        roles.layout = "rows"
+        _settle_rows(source, grid, roles, runs, numeric)
+    else:
+        _settle_points(source, grid, roles, numeric, in_runs, channels)
