@@ -85,6 +85,8 @@ def _by_row(
         source.channel_names = _channel_names([grid.names[at] for at in roles.values or ()])
     where, batch = table.where, None
     ids = fields.ids_of([table.cells[at].take(starts) for at in roles.ids or ()], lambda at: where(starts[at]))
+    if ids is not None:
+        settling.note_lookalikes(source, ids)
 
     def batch_of(span: slice) -> Batch:
         first, last = groups.offsets[span.start], groups.offsets[span.stop]

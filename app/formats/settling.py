@@ -122,6 +122,15 @@ def repeated(grid: Grid, roles: Roles, table: Table, groups: Groups) -> Invalid:
     )
 
 
+def note_lookalikes(source: Source, ids: pa.Array) -> None:
+    """An id that has a no-break space or a decomposed accent in only some of its rows splits its series."""
+    if pc.string_is_ascii(ids).false_count:
+        codes = _codes(pc.utf8_normalize(ids, "NFKD"))
+        if len(twins := np.flatnonzero(codes != np.arange(len(codes)))):
+            one, other = (quoted(ids[int(at)].as_py()) for at in (codes[twins[0]], twins[0]))
+            source.note(f"The ids {one} and {other} look alike, but differ in their characters and are two series.")
+
+
 def described(source: Source, grid: Grid, roles: Roles, table: Table, groups: Groups) -> dict[int, pa.Array]:
     """The label and metadata columns, with an entry for each series. Those that change within one are left out."""
     columns, others = {}, [at for at in roles.others if at not in (roles.ids or ())]

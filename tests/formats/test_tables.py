@@ -324,3 +324,10 @@ def test_chunks_change_neither_series_nor_line_numbers(monkeypatch):
         assert read("f.csv", text) == whole
         with pytest.raises(Invalid, match="line 63, column 't1'"):
             read("f.csv", text + "z,1,x\n")
+
+
+@pytest.mark.parametrize(("twin", "noted"), [("caf\u00e9\u00a0A", True), ("cafe\u0301 A", True), ("cafe A", False)])
+def test_ids_that_only_look_alike_stay_apart_with_a_note(twin, noted):
+    series, file = read_fully("f.csv", f"id,time,value\ncaf\u00e9 A,0,1\ncaf\u00e9 A,1,2\n{twin},2,3\n")
+    assert [one["id"] for one in series] == ["caf\u00e9 A", twin]
+    assert ("look alike" in str(file.report.get("notes"))) == noted
