@@ -6,19 +6,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
+from app.cli.arguments import STANDARD
+from app.cli.outputs import Force, whole
 from app.errors import Invalid, Unavailable
 
 if TYPE_CHECKING:
     from app.storage.archive import Contents
     from app.storage.blobs import Blobs
     from app.storage.database import Database
-
-_STANDARD = Path("-")
 
 
 @contextmanager
@@ -67,21 +66,19 @@ def check() -> None:
 
 
 @contextmanager
-def _writing(file: Path) -> Iterator[BinaryIO]:
+def _writing(file: Path, force: bool) -> Iterator[BinaryIO]:
     """The file appears only once it is whole and on the disk, and only its owner may read it."""
     from app.storage import disk
 
-    if file == _STANDARD:
+    if file == STANDARD:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    with TemporaryDirectory(prefix=".wavekin-", dir=file.parent) as folder:
-        (partial := Path(folder, "partial")).touch(0o600)
-        with partial.open("wb") as sink:
+    with whole(file, force=force, private=True) as partial:
+        with _on_files(), partial.open("wb") as sink:
             yield sink
         disk.sync(partial)
-        partial.replace(file)
-    disk.sync(file.parent)
+    disk.sync(file.resolve().parent)
 
 
 def _report(what: str, contents: "Contents") -> None:
@@ -92,7 +89,7 @@ def _report(what: str, contents: "Contents") -> None:
 
 def backup(
     file: Annotated[Path, typer.Argument(dir_okay=False, help="A tar file to write, or - for standard output.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Save the whole store as it is at one moment. The service can go on meanwhile.
 
@@ -103,16 +100,9 @@ def backup(
     from app.config import Config
     from app.storage.backup import back_up
 
-    if file == _STANDARD:
-        if sys.stdout.isatty():
-            raise Invalid("cannot_write", "A backup is not for a terminal. Name a file, or redirect the output.")
-    elif not file.parent.is_dir():
-        raise Invalid("cannot_write", f"There is no folder {file.parent}.")
-    elif file.exists() and not file.is_file():
-        raise Invalid("cannot_write", f"{file} is not a plain file. Give - to write to standard output.")
-    elif file.exists() and not force:
-        raise Invalid("file_exists", f"{file} exists. Give --force to replace it.")
-    with _on_files(), _writing(file) as sink:
+    if file == STANDARD and sys.stdout.isatty():
+        raise Invalid("cannot_write", "A backup is not for a terminal. Name a file, or redirect the output.")
+    with _on_files(), _writing(file, force) as sink:
         contents = back_up(Config(), sink)
     _report("Saved", contents)
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
@@ -16,6 +15,7 @@ from app.cli import display
 from app.cli.arguments import LOCAL, STANDARD, AsJson, Collection, File, Filter, Url, connect, name_of, on_disk
 from app.cli.listings import settings_of
 from app.cli.options import flag, with_options
+from app.cli.outputs import Force, whole
 from app.cli.progress import Bar, Job, check_succeeded, wait_for
 from app.errors import Invalid, NotFound
 from app.formats.options import Importing, Reading
@@ -119,19 +119,6 @@ def import_file(
         _report(collection, job["result"])
 
 
-def _save(chunks: Iterator[bytes], file: Path) -> int:
-    """The file appears only once it is whole. The result is its size."""
-    try:
-        with TemporaryDirectory(prefix=".wavekin-", dir=file.parent) as folder:
-            with (partial := Path(folder, "partial")).open("wb") as out, Bar("Saving", None, in_bytes=True) as bar:
-                for chunk in chunks:
-                    out.write(chunk)
-                    bar.show(out.tell())
-            return partial.replace(file).stat().st_size
-    except OSError as error:
-        raise Invalid("cannot_write", f"{file} cannot be written: {error.strerror}.") from None
-
-
 def export(
     collection: Collection,
     file: Annotated[
@@ -142,7 +129,7 @@ def export(
     ],
     format: Annotated[Format | None, typer.Option(help="In place of the ending.")] = None,
     filter: Filter = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
 ) -> None:
@@ -163,10 +150,11 @@ def export(
         for chunk in chunks:
             display.write(chunk)
         return
-    if file.exists() and not (force and file.is_file()):
-        mend = "Give --force to replace it." if file.is_file() else "It is no plain file. For stdout, give -."
-        raise Invalid("file_exists", f"{file} exists. {mend}")
-    size = _save(chunks, file.resolve())
+    with whole(file, force=force) as partial, partial.open("wb") as out, Bar("Saving", None, in_bytes=True) as bar:
+        for chunk in chunks:
+            out.write(chunk)
+            bar.show(out.tell())
+    size = file.stat().st_size
     if as_json:
         display.write_json({"file": str(file), "format": kind, "bytes": size})
     else:

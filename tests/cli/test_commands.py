@@ -63,9 +63,11 @@ def test_an_export_never_harms_a_file(wavekin, server):
     assert "--force" in wavekin("export", "c", "c.ts", code=1).err
     assert "'none'" in wavekin("export", "none", "c.ts", "--force", code=1).err
     assert Path("c.ts").read_text() == "mine"
+    Path("c.ts").chmod(0o600)
     wavekin("export", "c", "c.ts", "--force")
+    assert Path("c.ts").stat().st_mode & 0o777 == 0o600
     assert "3.5:up" in Path("c.ts").read_text()
-    assert "cannot be written" in wavekin("export", "c", "no/folder.csv", code=1).err
+    assert "no folder" in wavekin("export", "c", "no/folder.csv", code=1).err
     assert "--format" in wavekin("export", "c", "c.xlsx", code=2).err
     assert sorted(path.name for path in Path().iterdir()) == ["c.parquet", "c.ts"]
 
