@@ -10,6 +10,7 @@ from app.kernels.jit import Array, entry, f64, i64, kernel, u64
 
 _CROWD = 32  # rows in one bucket, beyond which sorting them by insertion would be slow
 _LONGEST = 1 << 16  # rows of a series whose buckets fit in the cache
+_RUN = 4096  # rows
 _RISING, _UNSORTED = 0, -1
 
 
@@ -41,6 +42,32 @@ def _deal(codes: Array, shift: int, first: int, places: Array, order: Array) -> 
         code = u64(codes[row] >> shift)
         order[u64(places[code])] = first + row
         places[code] += 1
+
+
+@entry
+def _deal_by_runs(codes: Array, shift: int, first: int, places: Array, order: Array) -> bool:
+    """As `_deal` by whole codes, if they lie in long runs that are `roughly` in order. Else do nothing, and say so.
+
+    It takes one range of codes from all the runs before the next, so the places that it writes to stay in the cache.
+    """
+    starts, runs = np.zeros(len(codes) // _RUN + 2, np.int64), 1
+    for row in range(1, len(codes)):
+        if codes[u64(row)] >> shift < codes[u64(row - 1)] >> shift:
+            if runs + 1 == len(starts):
+                return False
+            starts[runs], runs = row, runs + 1
+    starts[runs] = len(codes)
+    cursors = starts.copy()
+    for coarse in range(256):
+        for run in range(runs):
+            row, stop = cursors[run], starts[run + 1]
+            while row < stop and codes[u64(row)] >> shift == coarse:
+                code = u64(codes[u64(row)])
+                order[u64(places[code])] = first + row
+                places[code] += 1
+                row += 1
+            cursors[run] = row
+    return True
 
 
 @kernel
@@ -108,11 +135,15 @@ def _are_sorted(codes: Array) -> bool:
     return all((some[1:] >= some[:-1]).all() for some in (codes[:4096], codes))
 
 
+def _rough_shift(top: int) -> int:
+    return max(0, top.bit_length() - 8)
+
+
 def roughly(codes: Array) -> Array | None:
     """A stable order by the first eight bits of the codes. None if they are in order."""
     if _are_sorted(codes := _fixed(codes, np.int32)):
         return None
-    shift, sizes, order = max(0, int(codes.max()).bit_length() - 8), np.zeros(256, np.int32), np.empty_like(codes)
+    shift, sizes, order = _rough_shift(int(codes.max())), np.zeros(256, np.int32), np.empty_like(codes)
     _count(codes, shift, sizes)
     _deal(codes, shift, 0, offsets_of(sizes).astype(np.int32), order)
     return order
@@ -125,7 +156,13 @@ def _by_code(codes: Array) -> tuple[Array, Array]:
     pool.spread(lambda rows: _count(codes[rows], 0, sizes[rows.start // step]), len(codes), step)
     totals, order = sizes.sum(axis=0), np.empty(len(codes), np.int32)
     places = (offsets_of(totals)[:-1] + sizes.cumsum(axis=0) - sizes).astype(np.int32)
-    pool.spread(lambda rows: _deal(codes[rows], 0, rows.start, places[rows.start // step], order), len(codes), step)
+
+    def deal(rows: slice) -> None:
+        own = places[rows.start // step]
+        if not _deal_by_runs(codes[rows], _rough_shift(len(totals) - 1), rows.start, own, order):
+            _deal(codes[rows], 0, rows.start, own, order)
+
+    pool.spread(deal, len(codes), step)
     return order, totals
 
 

@@ -15,3 +15,4 @@ def warm_up() -> None:
         regular.times(table, 0, kind, None)
     for ticks in (np.zeros(2), np.zeros(2, np.int64)):
         grouping.grouped(np.array([1, 0]), ticks)
+    grouping.roughly(np.array([1, 0]))

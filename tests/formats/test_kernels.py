@@ -131,6 +131,13 @@ def test_rows_are_grouped_as_a_stable_sort_does(kind):
         assert groups.repeat == (twice.argmax() + 1 if twice.any() else None)
 
 
+def test_blocks_that_are_roughly_in_order_are_grouped_as_a_stable_sort_does():
+    random = np.random.default_rng(7)
+    blocks = [random.integers(series, size=9000) for series in (300, 1000, 5000, 5000, 70_000, 70_000)]
+    codes = np.concatenate([block[grouping.roughly(block)] for block in blocks])
+    assert grouping.grouped(codes, None).order.tolist() == np.argsort(codes, kind="stable").tolist()
+
+
 def test_moving_mixed_rows_together_changes_neither_series_nor_line_numbers(monkeypatch):
     rows = [f"s{at % 600},{at // 600},{at}.5,c{at % 3}" for at in np.random.default_rng(6).permutation(3000)]
     text = "\n".join(["id,time,value,label", *rows, ""])
