@@ -98,8 +98,10 @@ def backup(
       wavekin backup - | gzip > monday.tar.gz
     """
     from app.config import Config
+    from app.storage import waiting
     from app.storage.backup import back_up
 
+    waiting.be_patient()
     if file == STANDARD and sys.stdout.isatty():
         raise Invalid("cannot_write", "A backup is not for a terminal. Name a file, or redirect the output.")
     with _on_files(), _writing(file, force) as sink:
@@ -117,8 +119,9 @@ def restore(
       WAVEKIN_DATA_DIR=restored wavekin restore monday.tar
       wavekin restore monday.tar.gz --dry-run
     """
-    from app.storage import restoring
+    from app.storage import restoring, waiting
 
+    waiting.be_patient()
     if dry_run:
         with _on_files():
             _report("The backup is whole. It has", restoring.verify(file))
