@@ -102,7 +102,7 @@ export async function explanation(collection, query, neighbor, { measure, params
   const holder = h("div");
   const draw = () => put(holder,
     plot(`The query against ${neighbor.id}`, [own.map((_, index) => index), lifted, other], lines, {
-      height: 250, x: zoom.axis(), y: { show: !lift }, under, onSelect: zoom.set,
+      height: 250, x: zoom.axis(), y: { blank: lift > 0 }, under, onSelect: zoom.set,
     }));
   draw();
   const direction = reply.phrases?.neighbor && choices("segments", "Which series is spelled", ["query", "neighbor"],

@@ -39,24 +39,24 @@ class Plot extends HTMLElement {
 }
 customElements.define("line-plot", Plot);
 
-function axis({ format = (value) => number(value, 12), label, ticks, integers, show = true }, upright) {
+function axis({ format = (value) => number(value, 12), label, ticks, integers, blank }, upright) {
   const faint = { stroke: () => color("line", 0.7), width: 1 };
   const widest = (_, texts) => 14 + 6.5 * Math.max(4, ...(texts ?? []).map((text) => text.length));
   return {
-    show, label, font: FONT, labelFont: FONT, labelSize: 16, gap: 4,
+    label, font: FONT, labelFont: FONT, labelSize: 16, gap: 4,
     size: upright ? widest : 26,
     space: upright ? 34 : 80,
     stroke: () => color("muted"),
-    grid: faint,
+    grid: { ...faint, show: !blank },
     ticks: { show: false },
-    values: (_, splits) => splits.map((value) => (value == null || (integers && value % 1) ? "" : format(value))),
+    values: (_, splits) => splits.map((value) => (blank || value == null || (integers && value % 1) ? "" : format(value))),
     ...(ticks && { splits: () => ticks, filter: (_, splits) => splits }),
   };
 }
 
 /**
  * `data` is [xs, ...ys], with a line {label, tone, width?, alpha?, dots?, format?} for each ys; one without a label
- * stays out of the legend. The axes `x` and `y` are {name?, label?, range?, log?, format?, ticks?, integers?, show?}.
+ * stays out of the legend. The axes `x` and `y` are {name?, label?, range?, log?, format?, ticks?, integers?, blank?}.
  * `under(chart)` paints below the lines. With `onSelect(from, to)`, a stretch can be dragged out.
  */
 export function plot(description, data, lines, { height = 220, x = {}, y = {}, under, onSelect }) {
@@ -78,7 +78,7 @@ export function plot(description, data, lines, { height = 220, x = {}, y = {}, u
   const inSight = (ys) => (x.range ? ys.filter((_, index) => data[0][index] >= x.range[0] && data[0][index] <= x.range[1]) : ys);
   const options = {
     height,
-    padding: [8, 26, 0, y.show === false ? 8 : 0],
+    padding: [8, 26, 0, 0],
     scales: { x: scale(x), y: scale(y) },
     axes: [axis(x, false), axis(y, true)],
     legend: { markers: { width: 0, fill: (_, index) => color(lines[index - 1].tone) } },
