@@ -5,11 +5,12 @@ import { curlBox } from "./curl.js";
 import { h, put } from "./dom.js";
 import { explanation } from "./explanation.js";
 import { counted, measureText, number, whole } from "./format.js";
-import { sparkline, thumbnails } from "./outlines.js";
+import { lineOf, outlineOf, sparkline, sweeps, thumbnails } from "./outlines.js";
 import { plot, zoomer } from "./plot.js";
 import { link } from "./routes.js";
 import { card, channelSelect, chip, choices, empty, hint, shortened, slot, toneOf } from "./widgets.js";
 
+const MOST_SWEEPS = 200; // in 600 pixels
 const OVERLAID = 10;
 const OVERLAID_VALUES = 200_000; // that are fetched for all but the chosen neighbour
 
@@ -49,8 +50,12 @@ export async function neighborsOf(collection, { query, title }, request, reply, 
     const lines = shown.map((one) =>
       ({ tone: toneOf(collection, one.label), ...(one === chosen ? { label: one.id, width: 2 } : { alpha: 0.25, width: 1 }) }));
     const data = [own.map((_, index) => index), ...pairs.map((pair) => pair.neighbor[channel]), own];
-    return plot(`The query over ${counted(shown.length, "neighbour")}`, data, [...lines, { label: "query", tone: "ink", width: 2 }],
-      { height: 210, x: zoom.axis(), onSelect: zoom.set });
+    const { start, stop } = zoom.stretch();
+    return [
+      plot(`The query over ${counted(shown.length, "neighbour")}`, data, [...lines, { label: "query", tone: "ink", width: 2 }],
+        { height: 210, x: zoom.axis(), onSelect: zoom.set }),
+      stop - start < own.length && hint(`Zoomed in on ${whole(stop - start)} of ${counted(own.length, "point")}.`),
+    ];
   }
 
   function draw() {
@@ -61,6 +66,9 @@ export async function neighborsOf(collection, { query, title }, request, reply, 
       h("a.name", { href: link(collection.name, "one", { id: chosen.id }) }, `Open ${chosen.id}`));
   }
 
+  // A query that is too jagged to make out is shown from close up. If it cannot be had, the overlay says why.
+  const own = await compared(chosen).then((pair) => pair.query[0], () => [0]);
+  if (sweeps(lineOf(outlineOf(own, 600), 0)[1]) > MOST_SWEEPS) zoom.set(0, (own.length * MOST_SWEEPS) / 5 / sweeps(own));
   draw();
   const list = choices("hits", "Neighbours", neighbors, (one, rank) => hit(collection, one, pictures[rank]),
     (one) => ((chosen = one), draw()));

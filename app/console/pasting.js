@@ -14,7 +14,7 @@ function rowOf(line) {
 }
 
 export function pastedValues(text, channels) {
-  const lines = text.trim().split(/\s*\n\s*/);
+  const lines = text.trim().split(/ *\n */); // a blank line in a column is a missing value
   if (!lines[0]) throw new Error("Paste some numbers first.");
   if (lines[0].startsWith("[")) {
     let values;

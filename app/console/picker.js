@@ -41,8 +41,10 @@ function stored({ collection, params, signal, stretches, run }) {
     const stretch = stretches && { start: +start.value, stop: stop.value ? +stop.value : undefined };
     return { query: { id: id.value, ...stretch }, title: id.value };
   };
-  const fields = h("div.fields", {}, field("Id", id), stretches ? [field("Start", start), field("Stop", stop)] : more);
-  return { element: h("div.stack", {}, pictures, stretches && more, fields), read, ready: () => true };
+  const element = h("div.stack", {}, pictures,
+    h("div.fields", {}, field("Id", id), more),
+    stretches && h("div.fields", {}, field("Start", start), field("Stop", stop)));
+  return { element, read, ready: () => true };
 }
 
 function fromFile({ collection, signal, run, wholeFile, onDrop }) {

@@ -18,7 +18,7 @@ export const figure = (value, caption) => h("div.figure", {}, h("strong", {}, va
 
 /** Ids mostly differ at their ends, so one that is too long loses its middle. */
 export function shortened(id) {
-  const [, head, tail] = id.match(/^(.*?)(\d{0,7})$/s);
+  const [, head, tail] = id.match(/^(.*?)([ _-]?\d{1,7})?$/s);
   return h("span.id", { title: id }, h("span.name", {}, head), h("span", {}, tail));
 }
 

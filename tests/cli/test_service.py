@@ -165,6 +165,8 @@ def test_requests_compile_nothing_never_import_torch_and_may_come_at_once(tmp_pa
             for measure in measures:
                 service.call("POST", f"{name}/classify/batch", params={"measure": measure}, content=npy(series[:2]))
                 service.post(f"{name}/distances", ids=["s-1", "s-2"], measure=measure)
+                if measure not in ("learned", "auto"):
+                    service.post(f"{name}/explain", id="s-1", neighbor="s-2", measure=measure)
 
         for channels in (1, 2):
             name, walk = f"recordings{channels}", rng.normal(size=(channels, 4000)).cumsum(axis=1)
@@ -278,6 +280,7 @@ def test_a_wheel_serves_from_outside_the_checkout(tmp_path):
         for path in (ROOT / package).rglob("*.py")
     }
     assert {path.relative_to(site) for path in site.rglob("*.py")} == sources
+    assert all((site / path.relative_to(ROOT)).exists() for path in (ROOT / "app" / "console").rglob("*"))
     program = (site / "bin" / "wavekin").read_text()
     with serving(
         tmp_path, "--demo", program=program, PYTHONPATH=str(site), NUMBA_CACHE_DIR=str(tmp_path / "kernels")

@@ -100,6 +100,7 @@ def test_pasted_numbers(page, site):
         ("1, 2, x", "“x” is not a number"),
         ("1,5; 2,5", "decimal marks"),
         ("1,5\n2,5", "one row or one column"),
+        ("\n".join([*words[:5], "", *words[6:]]), "has a missing value"),
         ("1 2 3", "has 3 points, but the collection's series have 128"),
         ("", "Paste some numbers"),
     ]:

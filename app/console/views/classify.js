@@ -60,11 +60,11 @@ function fileList(collection, rows, onPick) {
       h("span.row", {}, chip(collection, one.reply.label), isWrong(one) && h("span.name.wrong", {}, `file says ${one.label}`))),
   ];
   const [list, range] = [h("div"), h("span.hint")];
-  let first = 0;
+  let [first, chosen] = [0, rows[0]];
   const turn = (by) => {
     if (first + by < 0 || first + by >= rows.length) return;
     first += by;
-    put(list, choices("hits.wrapped", "The file's series", rows.slice(first, first + PAGE), line, onPick, rows[0]));
+    put(list, choices("hits.wrapped", "The file's series", rows.slice(first, first + PAGE), line, (one) => onPick((chosen = one)), chosen));
     put(range, `${whole(first + 1)} to ${whole(Math.min(rows.length, first + PAGE))} of ${whole(rows.length)}`);
   };
   turn(0);

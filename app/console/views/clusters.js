@@ -7,7 +7,7 @@ import { searchOptions } from "../options.js";
 import { sparkline, thumbnails } from "../outlines.js";
 import { link } from "../routes.js";
 import { tone } from "../theme.js";
-import { button, card, chip, empty, field, hint, slot, toneOf } from "../widgets.js";
+import { button, card, chip, empty, field, hint, shortened, slot, toneOf } from "../widgets.js";
 
 const TIPS = 32;
 
@@ -58,7 +58,7 @@ function dendrogram(collection, result, signal) {
       sparkline(pictures[index], toneOf(collection, pictures[index].label)),
       tip.children
         ? button(`${seriesCount(tip.size)} ›`, move([...trail, tip]), "small")
-        : [h("a.name", { href: link(collection.name, "one", { id: tip.id }), title: tip.id }, tip.id), chip(collection, pictures[index].label)]);
+        : [h("a", { href: link(collection.name, "one", { id: tip.id }) }, shortened(tip.id)), chip(collection, pictures[index].label)]);
     return [
       trail.length > 1 && h("div.row", {}, button("‹ Up", move(trail.slice(0, -1)), "small"), hint(`A branch of ${seriesCount(trail.at(-1).size)}`)),
       h("div.tree", { "--rows": tips.length },

@@ -30,7 +30,7 @@ function tile(collection, signal) {
     watcher.disconnect();
     const { series = [] } = await send(thumbnailsRequest(name, GLIMPSE), signal).catch(() => ({}));
     glimpse.append(...series.map((one) => sparkline(one, toneOf(collection, one.label))));
-  });
+  }, { rootMargin: "400px" });
   watcher.observe(glimpse);
   signal.addEventListener("abort", () => watcher.disconnect());
   const state = job ? `${KINDS[job.kind] ?? job.kind}…` : classifier.tuned && `${percent(classifier.accuracy)} accurate`;

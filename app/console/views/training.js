@@ -65,15 +65,17 @@ function lossCurve({ loss, steps, seconds, series }) {
 function recallCurve({ recall = {}, summaries = {} }) {
   const curves = Object.entries(recall).filter(([, points]) => points.length);
   const tables = curves.map(([, points]) => [points.map((point) => point.effort), points.map((point) => point.recall)]);
-  const examined = new Map(curves.flatMap(([, points]) => points.map((point) => [point.effort, point.examined])));
-  const [least, most] = extent(examined.keys());
+  const [least, most] = extent(tables.flatMap(([efforts]) => efforts));
   const ticks = Array.from({ length: 32 }, (_, power) => 2 ** power).filter((tick) => tick >= least / 1.1 && tick <= most * 1.1);
-  const reading = (effort) => `${whole(effort)}, about ${whole(examined.get(effort))} examined`;
+  const line = ([k, points], index) => ({
+    label: `k ${k}`, tone: tone(index), dots: true,
+    format: (share, effort) => `${percent(share)}, ${whole(points.find((point) => point.effort === effort)?.examined ?? 0)} examined`,
+  });
   return card("Recall against effort", null,
     curves.length
-      ? plot("Recall against effort", uPlot.join(tables), curves.map(([k], index) => ({ label: `k ${k}`, tone: tone(index), dots: true })), {
+      ? plot("Recall against effort", uPlot.join(tables), curves.map(line), {
         height: 240,
-        x: { name: "effort", label: "effort", log: true, range: [least / 1.1, most * 1.1], ticks, reading },
+        x: { name: "effort", label: "effort", log: true, range: [least / 1.1, most * 1.1], ticks },
         y: { format: percent, range: (_, low) => [Math.max(0, low - 0.03), 1] },
       })
       : hint("At this size an exact search is as quick as an approximate one, so there is no curve."),
