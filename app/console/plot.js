@@ -55,7 +55,7 @@ function axis({ format = (value) => number(value, 12), label, ticks, integers, b
 }
 
 /**
- * `data` is [xs, ...ys], with a line {label, tone, width?, alpha?, dots?, format?(y, x)} for each ys; one without a
+ * `data` is [xs, ...ys], with a line {label, tone, width?, alpha?, dots?, format?} for each ys; one without a
  * label stays out of the legend. The axes `x` and `y` are {name?, label?, range?, log?, format?, ticks?, integers?, blank?}.
  * `under(chart)` paints below the lines. With `onSelect(from, to)`, a stretch can be dragged out.
  */
@@ -74,7 +74,7 @@ export function plot(description, data, lines, { height = 220, x = {}, y = {}, u
     ctx.restore();
   };
   const scale = ({ range, log }) => ({ time: false, ...(range && { range }), ...(log && { distr: 3 }) });
-  const reading = (format) => (_chart, value, _line, index) => (value == null ? "" : format(value, data[0][index]));
+  const reading = (format) => (_, value) => (value == null ? "" : format(value));
   const inSight = (ys) => (x.range ? ys.filter((_, index) => data[0][index] >= x.range[0] && data[0][index] <= x.range[1]) : ys);
   const options = {
     height,
@@ -93,7 +93,7 @@ export function plot(description, data, lines, { height = 220, x = {}, y = {}, u
         width: Math.min(line.width ?? 1.6, 0.4 + 60 / sweeps(inSight(data[index + 1]))),
         pxAlign: 0,
         points: { show: Boolean(line.dots), size: 6, fill: () => color(line.tone) },
-        value: reading(line.format ?? y.format ?? ((value) => number(value))),
+        value: reading(line.format ?? y.format ?? number),
       })),
     ],
   };

@@ -256,7 +256,7 @@ def test_the_loss_and_recall_curves_appear_when_the_index_is_built(page, site):
     assert plotted(page, "compression loss")[1] == [point["compression"] for point in report["training"]["loss"]]
     efforts, recalls, *_ = plotted(page, "Recall against effort")
     assert {effort: recall for effort, recall in zip(efforts, recalls, strict=True) if recall is not None} == {
-        point["effort"]: point["recall"] for point in report["recall"]["1"]
+        point["examined"]: point["recall"] for point in report["recall"]["1"]
     }
     page.set_viewport_size(PHONE)
     page.reload()

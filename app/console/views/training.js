@@ -64,18 +64,15 @@ function lossCurve({ loss, steps, seconds, series }) {
 
 function recallCurve({ recall = {}, summaries = {} }) {
   const curves = Object.entries(recall).filter(([, points]) => points.length);
-  const tables = curves.map(([, points]) => [points.map((point) => point.effort), points.map((point) => point.recall)]);
-  const [least, most] = extent(tables.flatMap(([efforts]) => efforts));
+  const tables = curves.map(([, points]) => [points.map((point) => point.examined), points.map((point) => point.recall)]);
+  const [least, most] = extent(tables.flatMap(([examined]) => examined));
   const ticks = Array.from({ length: 32 }, (_, power) => 2 ** power).filter((tick) => tick >= least / 1.1 && tick <= most * 1.1);
-  const line = ([k, points], index) => ({
-    label: `k ${k}`, tone: tone(index), dots: true,
-    format: (share, effort) => `${percent(share)}, ${whole(points.find((point) => point.effort === effort)?.examined ?? 0)} examined`,
-  });
+  const line = ([k], index) => ({ label: `k ${k}`, tone: tone(index), dots: true });
   return card("Recall against effort", null,
     curves.length
       ? plot("Recall against effort", uPlot.join(tables), curves.map(line), {
         height: 240,
-        x: { name: "effort", label: "effort", log: true, range: [least / 1.1, most * 1.1], ticks },
+        x: { name: "examined", label: "series examined for a query", log: true, range: [least / 1.1, most * 1.1], ticks },
         y: { format: percent, range: (_, low) => [Math.max(0, low - 0.03), 1] },
       })
       : hint("At this size an exact search is as quick as an approximate one, so there is no curve."),
