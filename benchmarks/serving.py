@@ -116,6 +116,13 @@ def _rate(connect, clients):
     return max(rounds) / _SECONDS
 
 
+def copy_into(connection, series):
+    with connection.cursor().copy("COPY c FROM STDIN (FORMAT binary)") as copy:
+        copy.set_types(["int4", "bytea"])
+        for row, values in enumerate(series):
+            copy.write_row((row, vector(values)))
+
+
 @contextmanager
 def _pgvector(series):
     port = free_port()
@@ -124,10 +131,7 @@ def _pgvector(series):
         url = f"postgresql://wavekin@127.0.0.1:{port}/postgres"
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute(f"CREATE EXTENSION vector; CREATE TABLE c (id int, v vector({series.shape[1]}))")
-            with connection.cursor().copy("COPY c FROM STDIN (FORMAT binary)") as copy:
-                copy.set_types(["int4", "bytea"])
-                for row, values in enumerate(series):
-                    copy.write_row((row, vector(values)))
+            copy_into(connection, series)
             connection.execute("CREATE INDEX ON c USING hnsw (v vector_l2_ops) WITH (m = 16, ef_construction = 100)")
             connection.execute("VACUUM ANALYZE")
         yield url

@@ -17,11 +17,13 @@ import psycopg
 
 from benchmarks import timing
 from benchmarks.harness import as_json, free_port, table
-from benchmarks.serving import HttpClient, vector
+from benchmarks.serving import HttpClient, copy_into, vector
 from tests import postgres
+from tests.service import npy
 
 SET = "seismic"
-RACE = 4000  # writes, from an empty store on: pgvector is at its fastest there
+RACE = 4000  # writes, for each number of clients
+CLIENTS = (1, 8)
 MANY = 100_000
 
 
@@ -46,13 +48,13 @@ class Inserting:
         assert self._connection.exec_prepared(b"w", request, [1, 1]).command_tuples == 1
 
 
-def _rate(kind, address, series, clients):
-    """Writes a second, until the last client has written its share."""
+def _rate(kind, address, series, rows, clients):
+    """Writes a second, until the last client has written its share of the rows."""
     context = multiprocessing.get_context("fork")
     barrier = context.Barrier(clients + 1)
 
     def write(number):
-        client = kind(address, series, range(number, len(series), clients))
+        client = kind(address, series, rows[number::clients])
         barrier.wait()
         for request in client.requests:
             client.write(request)
@@ -63,14 +65,14 @@ def _rate(kind, address, series, clients):
     barrier.wait()
     took, _ = timing.timed(lambda: [process.join() for process in processes])
     assert not any(process.exitcode for process in processes)
-    return len(series) / took
+    return len(rows) / took
 
 
 @contextmanager
 def _postgres():
     """Yields a function for the URL of a new database."""
     port = free_port()
-    settings = f"-c listen_addresses=127.0.0.1 -p {port} -c shared_buffers=1GB"
+    settings = f"-c listen_addresses=127.0.0.1 -p {port} -c shared_buffers=1GB -c maintenance_work_mem=1GB"
     with postgres.server(Path(os.environ["PGVECTOR_BIN"]), settings):
 
         def database(name):
@@ -81,34 +83,47 @@ def _postgres():
         yield database
 
 
-def _pgvector(url, series, clients):
+def _rates(kind, address, series, held):
+    return [
+        _rate(kind, address, series, range(held + turn * RACE, held + (turn + 1) * RACE), clients)
+        for turn, clients in enumerate(CLIENTS)
+    ]
+
+
+def _pgvector(url, series, held):
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(f"CREATE EXTENSION vector; CREATE TABLE c (id int PRIMARY KEY, v vector({series.shape[1]}))")
+        copy_into(connection, series[:held])
         connection.execute("CREATE INDEX ON c USING hnsw (v vector_l2_ops)")
-    return _rate(Inserting, url, series, clients)
+        connection.execute("CHECKPOINT")
+    return _rates(Inserting, url, series, held)
 
 
-def _wavekin(bench, url, series, clients):
+def _wavekin(bench, url, series, held):
     with bench.scratch() as folder, bench.server(folder, database_url=url) as server:
         server.fill("first", {"a": [1, 2]})
         server.settle("first")  # by which time the worker has started
         server.call("PUT", "c")
-        rate = _rate(Upserting, server.port, series, clients)
-        assert server.get("c")["count"] == len(series)
-        return rate
+        if held:
+            server.upload("c", "held.npy", npy(series[:held]), id_prefix="")
+            server.result("c/index", summary="pca")  # the summary plays no part in a write, and this one is quick
+            server.settle("c")
+        rates = _rates(Upserting, server.port, series, held)
+        assert server.get("c")["count"] == held + len(CLIENTS) * RACE
+        return rates
 
 
 def race(bench):
-    series, rows = np.load(bench.windows(SET, MANY)[0])[:: MANY // RACE], []
+    series, rows = np.load(bench.windows(SET, MANY + len(CLIENTS) * RACE)[0]), []
+    np.random.default_rng(0).shuffle(series)
     with _postgres() as database:
-        for clients in (1, 8):
-            peer = _pgvector(database(f"peer{clients}"), series, clients)
-            for name, url in (("SQLite", None), ("Postgres", database(f"ours{clients}"))):
-                rate = _wavekin(bench, url, series, clients)
-                rows.append(
-                    {"Database": name, "Clients": clients, "Wavekin": rate, "pgvector": peer, "Ratio": rate / peer}
-                )
-    table(f"Single writes a second, over the first {RACE:,}", rows)
+        for held in (0, MANY):
+            peers = _pgvector(database(f"peer{held}"), series, held)
+            for name, url in (("SQLite", None), ("Postgres", database(f"ours{held}"))):
+                for clients, rate, peer in zip(CLIENTS, _wavekin(bench, url, series, held), peers, strict=True):
+                    row = {"Series before": f"{held:,}", "Database": name, "Clients": clients}
+                    rows.append(row | {"Wavekin": rate, "pgvector": peer, "Ratio": rate / peer})
+    table("Single writes a second", rows)
 
 
 def _query_times(server, queries):
@@ -127,7 +142,7 @@ def aftermath(bench):
                     server.import_file("c", stored, id_prefix="")
                 else:
                     server.call("PUT", "c")
-                    rate = _rate(Upserting, server.port, np.load(stored), 1)
+                    rate = _rate(Upserting, server.port, np.load(stored), range(MANY), 1)
                 assert server.settle("c")["count"] == MANY
                 row = {
                     "Written by": way,
