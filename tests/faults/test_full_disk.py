@@ -1,5 +1,6 @@
 """A full disk refuses writes cleanly, and spoils nothing."""
 
+import resource
 import subprocess
 from contextlib import suppress
 
@@ -57,3 +58,21 @@ def test_a_job_leaves_room_for_the_database_and_says_why_it_failed(disk):
         assert service.get("c")["count"] == 2
         (disk / "ballast").unlink()
         assert service.upload("c", "f.npy", npy(SERIES))["state"] == "succeeded"
+
+
+def test_a_limit_on_file_size_is_met_as_a_full_disk_is(embedded):
+    embedded.fill("c", {"a": SERIES[0]})
+    job = embedded.call("POST", "c/imports", params={"filename": "f.npy"}, content=npy(SERIES))
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (800 << 10, before[1]))
+    try:
+        assert embedded.finish(job)["error"]["code"] == "disk_full"
+        refused = embedded.request("POST", "c/imports", params={"filename": "f.npy"}, content=npy(SERIES))
+        assert error_of(refused, 503).startswith("disk_full")
+        inline = {"series": [{"values": values} for values in SERIES[:1700].tolist()]}
+        assert error_of(embedded.request("POST", "c/series", inline), 503)
+        assert embedded.nearest("c", SERIES[0]) == [("a", 0)]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert embedded.upload("c", "f.npy", npy(SERIES))["result"]["created"] == len(SERIES)
+    assert embedded.get("c")["count"] == len(SERIES) + 1
