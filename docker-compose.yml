@@ -48,12 +48,14 @@ x-wavekin: &wavekin
 
 x-server: &server
   <<: [*wavekin, *lasting]
-  # A program can use a Ray cluster only from one of its nodes.
+  # A program can use a Ray cluster only from one of its nodes. If that node ends, so does the container, to start anew.
   entrypoint:
     - sh
-    - -ec
+    - -c
     - |
-      [ -z "$$WAVEKIN_RAY_ADDRESS" ] || ray start --address="$$WAVEKIN_RAY_ADDRESS" --num-cpus=0 --object-store-memory=500000000 --disable-usage-stats >&2
+      if [ -n "$$WAVEKIN_RAY_ADDRESS" ]; then
+        (ray start --address="$$WAVEKIN_RAY_ADDRESS" --num-cpus=0 --object-store-memory=500000000 --disable-usage-stats --block >&2; kill $$$$) &
+      fi
       exec "$$@"
     - entrypoint
   shm_size: 1gb

@@ -1,7 +1,11 @@
 """docker-compose.yml, as far as it can be tested without a Docker engine."""
 
 import json
+import os
 import re
+import shutil
+import signal
+import subprocess
 import sys
 import tempfile
 import tomllib
@@ -69,6 +73,13 @@ def test_ray_comes_only_when_asked_for_and_with_a_token(services):
         assert (
             services[name]["environment"].items() >= {"RAY_AUTH_MODE": "token", "RAY_USAGE_STATS_ENABLED": "0"}.items()
         )
+
+
+def test_a_server_ends_with_its_ray_node(services, tmp_path):
+    (tmp_path / "ray").symlink_to(shutil.which("false"))
+    command = [*services["worker"]["entrypoint"], "sleep", "60"]
+    ended = subprocess.run(command, env=CLUSTER | {"PATH": f"{tmp_path}:{os.defpath}"})
+    assert ended.returncode == -signal.SIGTERM
 
 
 def test_the_build_is_sent_all_that_the_wheel_needs():
