@@ -20,6 +20,7 @@ from app.storage import jobs, log
 from workers.task import Task
 
 _PART_POINTS = 1 << 23
+_SMALL_BYTES = 1 << 20  # a commit that is always worth folding
 _LAG_SECONDS = 1.5  # by which a view of a busy collection may be behind
 
 
@@ -29,7 +30,7 @@ def _suffix(commits: list[log.Commit]) -> list[log.Commit]:
     So sizes fall steeply along the log, and a series is rewritten a logarithmic number of times.
     """
     first, size = len(commits), 0
-    while first and (first > planner.MOST_COMMITS // 4 or commits[first - 1].size < 2 * size + (1 << 20)):
+    while first and (first > planner.MOST_COMMITS // 4 or commits[first - 1].size < 2 * size + _SMALL_BYTES):
         first -= 1
         size += commits[first].size
     return commits[min(first, len(commits) - 1) :]

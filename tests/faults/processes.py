@@ -21,7 +21,7 @@ HASTE = {
     cache: {"PRUNE_SECONDS": 1.0},
     loop: {"_SWEEP_SECONDS": 0.5, "_CALM_SECONDS": 0.0},
     planner: {"MOST_COMMITS": 32, "_QUIET_SECONDS": 0.2, "_LONGEST_WAIT": 0.5, "_SULK_SECONDS": 0.0},
-    compacting: {"_LAG_SECONDS": 0.2},
+    compacting: {"_LAG_SECONDS": 0.2, "_SMALL_BYTES": 0},
     writes: {"INLINE_BYTES": 16 << 10},
 }
 

@@ -8,18 +8,20 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import numpy as np
 import pytest
 import sqlalchemy as sql
 
 from app.config import Config
-from app.storage import garbage, tables
+from app.storage import garbage, log, tables
 from app.storage.database import Database
 from tests import s3
 from tests.faults import processes
-from tests.faults.writers import Client, Indexer, Watcher, Writer
-from tests.service import wait_until
+from tests.faults.writers import LENGTH, Client, Indexer, Watcher, Writer
+from tests.service import npy, wait_until
 
 ROLES = ("api", "api", "data", "data", "compute", "compute")
+STILL = 8000
 ODDS = (3, 3, 2, 2, 1, 1)
 
 
@@ -74,9 +76,10 @@ def keep_going(client, stopping):
 
 def jobs_done(database):
     with database.reading() as tx:
-        rows = tx.execute(sql.select(tables.jobs)).all()
+        rows, rewrites = tx.execute(sql.select(tables.jobs)).all(), log.find(tx, "c").epoch
     assert {row.error["code"] for row in rows if row.state == "failed"} <= {"worker_lost"}
     done = Counter(f"{row.kind} jobs" for row in rows if row.state == "succeeded")
+    done["compact jobs that rewrote the whole log"] = rewrites
     return done + Counter("jobs that were run again" for row in rows if row.attempt > 1)
 
 
@@ -98,7 +101,10 @@ def test_no_kill_loses_halves_or_revives_a_write(request, tmp_path, back_end):
         for client in [*writers, *others, first := Client(fleet.ports, seed)]:
             stack.callback(client.close)
         first.insist("PUT", "", json={})
+        # Series that nobody touches, so that most compactions fold the newest commits and leave older ones be.
+        content = npy(np.random.default_rng(seed).normal(size=(STILL, LENGTH)))
         writers[0].everything()
+        assert first.finish(first.once("POST", "imports", params={"filename": "still.npy"}, content=content))
         assert first.finish(first.once("POST", "index", json={"summary": "pca"}))  # later builds keep the choice
 
         with ThreadPoolExecutor(len(writers + others)) as threads:
@@ -135,6 +141,8 @@ def test_no_kill_loses_halves_or_revives_a_write(request, tmp_path, back_end):
         for writer in writers:
             writer.check()
             writer.search()
+        others_held = first.insist("GET", "")["count"] - sum(len(writer.model) for writer in writers)
+        assert others_held in (STILL, STILL + 1)  # with the writers' fence
         fleet.close()
         with database.reading() as tx:
             known = garbage.known(tx)
@@ -143,6 +151,6 @@ def test_no_kill_loses_halves_or_revives_a_write(request, tmp_path, back_end):
         )
         assert stored <= known, "a blob would never be removed"
         seen += sum((client.seen for client in writers + others), jobs_done(database))
-    assert '"ERROR"' not in (log := fleet.log.read_text()) and "blob_" not in log, log
+    assert '"ERROR"' not in (logged := fleet.log.read_text()) and "blob_" not in logged, logged
     assert seen["compact jobs"] and seen["index jobs"] > 1 and seen["import jobs"]
     print(f"\n{back_end}, seed {seed}:", *(f"{count:8,} {what}" for what, count in sorted(seen.items())), sep="\n")
