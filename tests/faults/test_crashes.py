@@ -6,8 +6,9 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
+import httpx
 import numpy as np
 import pytest
 import sqlalchemy as sql
@@ -50,6 +51,10 @@ class Fleet:
         process.kill()
         process.join()
         return ended
+
+    def is_serving(self):
+        with suppress(httpx.TransportError):
+            return all(httpx.get(f"http://127.0.0.1:{port}/healthz").is_success for port in self.ports)
 
     def close(self):
         for number in list(self._processes):
@@ -125,6 +130,7 @@ def test_no_kill_loses_halves_or_revives_a_write(request, tmp_path, back_end):
                     fleet.start(number)
                     seen[f"kills of {'an API process' if ROLES[number] == 'api' else 'a worker'}"] += 1
                     if servers and kill % 10 == 5:
+                        wait_until(fleet.is_serving)  # one that starts without its database says so and ends
                         server = servers[kill // 10 % 2]
                         server.stop()
                         server.start()
