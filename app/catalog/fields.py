@@ -31,6 +31,10 @@ class Field(NamedTuple):
     known: dict[Typed, int]  # it may go on past the codes of these rows
     kinds: frozenset[str]  # of the values that have codes
 
+    def first(self, count: int) -> "Field":
+        numbers, codes = (None if column is None else column[:count] for column in (self.numbers, self.codes))
+        return Field(numbers, codes, self.known, self.kinds)
+
 
 class _Narrow:
     """A growing column in the first of some types that holds its values. It takes no room while all are blank."""
@@ -133,9 +137,12 @@ class Fields:
         if newest is columns and key in fields:
             return fields[key]
         with self._lock:
-            if current := self._catch_up(columns):
+            current, count = self._catch_up(columns), len(columns.alive)
+            newest, fields = self._newest
+            # Writes overtake a search all the time. Were it to parse every row for that, those behind it would have to.
+            if current or (newest and np.array_equal(newest.metadata[:count], columns.metadata)):
                 if key in self._keys:
-                    return self._newest[1][key]
+                    return fields[key].first(count)
                 if len(self._keys) < _EAGER_KEYS:
                     return Field(None, None, {}, frozenset())
             late = {key: _Key()}

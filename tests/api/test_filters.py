@@ -124,3 +124,21 @@ def test_a_bad_filter_is_named_and_deletes_nothing(embedded, spec, cause):
     embedded.post("c/series", series=[{"values": [1, 2], "label": "1", "metadata": {"rpm": 900, "site": "a"}}])
     assert cause in error_of(embedded.request("POST", "c/delete", {"filter": spec}), 422)
     assert embedded.get("c")["count"] == 1
+
+
+def test_a_search_that_writes_overtook_keeps_its_rows_and_parses_none_again(shared, monkeypatch):
+    def store(**metadata):
+        shared.post(
+            "c/series", series=[{"id": id, "values": [1, 2], "metadata": {"n": n}} for id, n in metadata.items()]
+        )
+        return shared.catalog.current("c")
+
+    shared.call("PUT", "c")
+    older, newer = store(a=1, b="x"), store(a=2, c=1)
+    assert newer.matching({"n": 1}).tolist() == [False, False, False, True]
+    with monkeypatch.context() as patched:
+        patched.delattr("app.catalog.fields._extend")
+        assert [older.matching({"n": value}).tolist() for value in (1, "x")] == [[True, False], [False, True]]
+    shared.call("PATCH", "c/series", {"series": [{"id": "b", "metadata": {"n": 1}}]})
+    assert shared.catalog.current("c").matching({"n": 1}).tolist() == [False, True, False, True]
+    assert older.matching({"n": 1}).tolist() == [True, False]
