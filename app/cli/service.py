@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
@@ -58,7 +59,11 @@ def _check_exposure(host: str, config: Config) -> None:
 
 def _prepare() -> None:
     logger.info("Loading the kernels. The first start compiles them, which takes under a minute.")
-    warm_up()
+    try:
+        warm_up()
+    except Exception:
+        logger.exception("The kernels cannot be loaded, so the server stops")
+        os._exit(1)  # from this thread; or it would be "starting" for ever
     gc.freeze()  # numba leaves a million objects, which each full collection would walk
 
 

@@ -1,11 +1,17 @@
 import json
 import logging
+import os
 import re
 import shutil
+import signal
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from app import logs
+from app.config import Config
 from tests.cli.test_service import children, serving
-from tests.service import error_of, npy, wait_until
+from tests.service import error_of, npy, running, wait_until
 
 QUERY = "/v1/collections/{name}/query"
 
@@ -31,6 +37,24 @@ def test_readyz_and_metrics_notice_a_lost_blob_store(embedded):
     assert embedded.get("/readyz") == {"status": "ready"}
 
 
+def test_while_the_database_is_down_stored_keys_open_only_the_metrics(tmp_path, database_url):
+    with (
+        running(Config(data_dir=tmp_path, database_url=database_url)) as service,
+        psycopg.connect(database_url, dbname="postgres", autocommit=True) as connection,
+    ):
+        service.http.headers["Authorization"] = "Bearer " + service.post("/v1/keys", role="admin")["key"]
+        service.get("/v1/jobs")
+        name = conninfo_to_dict(database_url)["dbname"]
+        connection.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        connection.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])
+        for path in ("/readyz", "/v1/jobs"):
+            assert error_of(service.request("GET", path), 503).startswith("database_unavailable")
+        assert service.metric("wavekin_dependency_up", dependency="database") == 0
+        assert service.request("GET", "/metrics", headers={"Authorization": "Bearer other"}).status_code == 401
+        connection.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        wait_until(lambda: service.request("GET", "/readyz").is_success)
+
+
 def test_a_line_of_text_cannot_be_forged():
     record = logging.makeLogRecord({"msg": "a\nb\x1b[2J é", "levelname": "INFO"})
     with logs.tagged(request_id="r"):
@@ -45,6 +69,8 @@ def test_processes_count_together_and_log_a_request_through_to_its_job(tmp_path)
         while len(marks) < 30 or len(set(marks)) < 2:
             marks.append(service.request("POST", "c/query", {"id": "a"}).headers["X-Request-Id"].partition("-")[0])
             assert len(marks) < 5000
+        os.kill(children(process)["1"], signal.SIGKILL)  # its last argument is its seat
+        wait_until(lambda: log.read_text().count("Another API process is ready") == 2)
         for _ in range(10):
             assert service.metric("wavekin_requests_total", route=QUERY, status="404") == len(marks)
         assert service.metric("wavekin_memory_bytes", process="2") > 50 << 20

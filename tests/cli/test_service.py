@@ -249,6 +249,13 @@ def test_a_server_that_is_still_compiling_stops_when_told(tmp_path):
         assert not children(process)
 
 
+def test_a_server_whose_kernels_fail_ends(tmp_path):
+    broken = f"from app.catalog import warmup; warmup.warm_up = lambda: 1 / 0; {PLAIN}"
+    with started(tmp_path, "serve", "--port", "0", program=broken) as (process, log):
+        assert process.wait(60) == 1
+        assert "ZeroDivisionError" in log.read_text()
+
+
 def test_a_server_that_cannot_start_says_why(tmp_path):
     (tmp_path / "file").touch()
     with socket.create_server(("127.0.0.1", 0)) as taken:
