@@ -132,7 +132,9 @@ class OnRay(Transport):
                 return
             except GetTimeoutError:
                 break
-            except _GONE:
+            except _GONE as error:
+                if getattr(error, "actor_init_failed", False):
+                    logger.warning("A shard of %s cannot start: %s", address.name, error)
                 self._actors.pop(address, None)  # if it has ended for good, its name is free for a new one
                 pulse = None
         if time.monotonic() > since + WAIT_SECONDS:
