@@ -1,4 +1,4 @@
-"""The compaction job. It folds the newest commits into one or, when most rows are dead, rewrites the whole log.
+"""The compaction job. It folds the newest commits into one or, when many rows are dead, rewrites the whole log.
 
 Given a number of shards, it rewrites the whole log for that many, and the collection then has them.
 """
@@ -110,7 +110,7 @@ def run(task: Task) -> None:
         every = log.commits_after(tx, seen.record.id, 0)
     read_at = time.monotonic()
     every = [commit for commit in every if commit.version <= seen.record.version]
-    commits = every if asked or planner.mostly_dead(seen.record.tally, census_of(seen)) else _suffix(every)
+    commits = every if asked or planner.many_dead(seen.record.tally, census_of(seen)) else _suffix(every)
     kept, shards, blobs = every[: len(every) - len(commits)], asked or seen.settings.shards, []
     for part in sharing.in_order(seen.streams(_folded, commits if kept else [], kept[-1].written if kept else None)):
         task.check()

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from app import limits, logs
 from app.catalog.catalog import Catalog
@@ -122,7 +122,7 @@ class Worker:
             replies.forget_old(tx)
 
     def run_forever(self) -> None:
-        with self._catalog.bell.listening() if "import" in self._handlers else nullcontext(time.sleep) as sleep:
+        with self._catalog.bell.listening(self._handlers) as sleep:
             self._poll(sleep)
 
     def _poll(self, sleep: Callable[[float], None]) -> None:

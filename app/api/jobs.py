@@ -15,6 +15,7 @@ from app.api.guard import Caller
 from app.api.parties import TheCaller
 from app.api.retries import first_reply
 from app.catalog import analysis, reads, requests
+from app.catalog.catalog import Catalog
 from app.catalog.settings import NAME_PATTERN
 from app.errors import NotFound, quoted
 from app.formats.options import Importing
@@ -32,7 +33,8 @@ FILE_BODY = {
 }
 
 
-def _accepted(job: dict[str, Any]) -> Response:
+def _accepted(catalog: Catalog, job: dict[str, Any]) -> Response:
+    catalog.bell.ring(job["kind"])
     logs.note(job_id=job["id"])
     return json_reply(job, 202, {"Location": f"/v1/jobs/{job['id']}"})
 
@@ -58,8 +60,7 @@ async def import_file(
         await read_upload(request, keep)
         once = once_for(request, idempotency_key, digest.digest())
         job = await run_in_threadpool(requests.start_import, catalog, name, options, file, once)
-    catalog.bell.ring()
-    return _accepted(job)
+    return _accepted(catalog, job)
 
 
 @router.post("/collections/{name}/index", **_STARTS)
@@ -67,19 +68,19 @@ def build_index(
     catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Indexing = requests.Indexing()
 ) -> Response:
     """Train and build the index now. Later automatic builds keep these options."""
-    return _accepted(first_reply(catalog, name, once) or requests.start_indexing(catalog, name, body, once))
+    return _accepted(catalog, first_reply(catalog, name, once) or requests.start_indexing(catalog, name, body, once))
 
 
 @router.post("/collections/{name}/tune", **_STARTS)
 def tune(catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Tuning = requests.Tuning()) -> Response:
     """Tune every measure, and choose the one for `auto`, now."""
-    return _accepted(first_reply(catalog, name, once) or requests.start_tuning(catalog, name, body, once))
+    return _accepted(catalog, first_reply(catalog, name, once) or requests.start_tuning(catalog, name, body, once))
 
 
 @router.post("/collections/{name}/shards", **_STARTS)
 def reshard(catalog: TheCatalog, name: Name, once: Idempotency, body: requests.Resharding) -> Response:
     """Spread the collection over another number of shards, while it stays in use."""
-    return _accepted(requests.start_resharding(catalog, name, body, once))
+    return _accepted(catalog, requests.start_resharding(catalog, name, body, once))
 
 
 @router.post("/collections/{name}/evaluations", **_STARTS)
@@ -92,7 +93,7 @@ def evaluate(
 ) -> Response:
     """Accuracy, figures for each class, the confusion matrix and the worst mistakes."""
     caller.check(body.test_collection or name)
-    return _accepted(first_reply(catalog, name, once) or requests.start_evaluation(catalog, name, body, once))
+    return _accepted(catalog, first_reply(catalog, name, once) or requests.start_evaluation(catalog, name, body, once))
 
 
 @router.post("/collections/{name}/clusterings", **_STARTS)
@@ -100,7 +101,7 @@ def cluster(
     catalog: TheCatalog, name: Name, once: Idempotency, body: analysis.Clustering = analysis.Clustering()
 ) -> Response:
     """A UPGMA linkage, and each series' cluster."""
-    return _accepted(first_reply(catalog, name, once) or requests.start_clustering(catalog, name, body, once))
+    return _accepted(catalog, first_reply(catalog, name, once) or requests.start_clustering(catalog, name, body, once))
 
 
 def _may_see(caller: Caller, job: jobs.Job) -> bool:

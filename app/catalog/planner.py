@@ -12,6 +12,7 @@ from app.storage.log import Artifact, Record, Tally
 
 INDEX_FROM = 2048  # series; fewer are scanned as fast
 MOST_COMMITS = 256
+_DEAD = 1 / 8  # of the live series
 _QUIET_SECONDS, _LONGEST_WAIT = 1.0, 10.0  # a job waits for a pause in the writes, but not for ever
 _SULK_SECONDS = 600.0
 
@@ -24,14 +25,15 @@ class Census:
     weight: Callable[[], int]  # see `Columns.weight`; it takes a pass over the rows
 
 
-def mostly_dead(tally: Tally, census: Census) -> bool:
-    return tally.dead > max(1000, census.series) and tally.dead > census.weight()
+def many_dead(tally: Tally, census: Census) -> bool:
+    """Whether to rewrite the log. Until then every process keeps the dead rows, so this bounds its memory."""
+    return tally.dead > max(1000, _DEAD * census.series) and tally.dead > _DEAD * census.weight()
 
 
 def due(record: Record, census: Census, artifacts: dict[str, Artifact]) -> list[str]:
     tally, kinds = record.tally, []
     index, dictionaries, classifier = (artifacts.get(kind) for kind in (INDEX, DICTIONARIES, CLASSIFIER))
-    if tally.commits > MOST_COMMITS or mostly_dead(tally, census):
+    if tally.commits > MOST_COMMITS or many_dead(tally, census):
         kinds.append("compact")
     if census.series == 0 or record.settings["lengths"] == "any":
         return kinds

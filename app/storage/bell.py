@@ -1,32 +1,35 @@
-"""Wakes a worker on the same machine when an import is queued. Workers poll as well, so a ring may be lost."""
+"""Wakes a worker on the same machine when a job is queued. Workers poll as well, so a ring may be lost."""
 
 import hashlib
+import select
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from app.config import Config
 
 
 class Bell:
     def __init__(self, config: Config) -> None:
-        # An abstract address, which only Linux has. It leaves no file behind.
-        self._address = "\0wavekin-" + hashlib.sha256(bytes(config.data_dir.resolve())).hexdigest()
+        # Abstract addresses, which only Linux has. They leave no file behind.
+        self._prefix = f"\0wavekin-{hashlib.sha256(bytes(config.data_dir.resolve())).hexdigest()}-"
 
-    def ring(self) -> None:
+    def ring(self, kind: str) -> None:
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
-            line.sendto(b"!", socket.MSG_DONTWAIT, self._address)
+            line.sendto(b"!", socket.MSG_DONTWAIT, self._prefix + kind)
 
     @contextmanager
-    def listening(self) -> Iterator[Callable[[float], None]]:
-        """A `sleep` that a ring cuts short, for the first to listen."""
+    def listening(self, kinds: Iterable[str]) -> Iterator[Callable[[float], None]]:
+        """A `sleep` that a ring for one of these kinds of job cuts short, for the first to listen."""
+        lines: list[socket.socket] = []
 
         def sleep(seconds: float) -> None:
-            line.settimeout(seconds)
-            with suppress(TimeoutError):
+            for line in select.select(lines, [], [], seconds)[0]:
                 line.recv(1)
 
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
-            with suppress(OSError):
-                line.bind(self._address)
+        with ExitStack() as opened:
+            for kind in kinds:
+                lines.append(opened.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)))
+                with suppress(OSError):
+                    lines[-1].bind(self._prefix + kind)
             yield sleep

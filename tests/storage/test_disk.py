@@ -26,9 +26,9 @@ def test_a_draft_is_unseen_until_it_is_whole_and_a_scan_gives_it_back(tmp_path, 
 
 
 def test_a_ring_ends_the_first_listeners_sleep(config):
-    Bell(config).ring()
-    with Bell(config).listening() as sleep, Bell(config).listening() as other:
-        Bell(config).ring()
+    Bell(config).ring("import")
+    with Bell(config).listening(["tune", "import"]) as sleep, Bell(config).listening(["import"]) as other:
+        Bell(config).ring("import")
         other(0.01)
         started = time.monotonic()
         sleep(60)
