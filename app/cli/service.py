@@ -58,7 +58,7 @@ def _check_exposure(host: str, config: Config) -> None:
 
 
 def _prepare() -> None:
-    logger.info("Loading the kernels. The first start compiles them, which takes under a minute.")
+    logger.info("Loading the kernels. The first start compiles them, which takes about a minute.")
     try:
         warm_up()
     except Exception:

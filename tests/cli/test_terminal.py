@@ -61,6 +61,7 @@ def test_bars_and_colours_show_on_a_terminal_and_users_text_stays_text(wavekin, 
 
 def test_ctrl_c_cancels_an_import(server):
     Path("t.csv").write_text("id,t0,t1\na,1,2\n")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would hand on "ignore"
     ours, theirs = pty.openpty()
     with (
         subprocess.Popen([*COMMAND, "import", "stopped", "t.csv"], stderr=theirs) as process,

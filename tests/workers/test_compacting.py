@@ -63,7 +63,7 @@ def test_recent_commits_fold_with_their_changes_to_older_rows(config, monkeypatc
 
 
 @pytest.mark.parametrize("kept", [0, 25])
-def test_a_many_dead_collection_is_rewritten(config, monkeypatch, kept):
+def test_a_mostly_dead_collection_is_rewritten(config, monkeypatch, kept):
     monkeypatch.setattr(garbage, "RETIRED_SECONDS", -1)
     with running(config) as service:
         series = stock(service, 1500)
