@@ -42,7 +42,11 @@ class Bar:
         self._task = self._bars.add_task(doing, total=total)
 
     def __enter__(self) -> "Bar":
-        self._bars.start()
+        try:
+            self._bars.start()
+        except KeyboardInterrupt:  # or the cursor would stay hidden
+            self._bars.stop()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:

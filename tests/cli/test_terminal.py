@@ -71,6 +71,7 @@ def test_ctrl_c_cancels_an_import(server):
         wait_until(lambda: shown.extend(screen.read(1 << 16)) or b"Importing" in shown)
         process.send_signal(signal.SIGINT)
         wait_until(lambda: shown.extend(screen.read(1 << 16)) or b"stored nothing" in shown)
+        process.wait()  # before its terminal is closed, or its last words would fail
     os.close(theirs)
     assert process.returncode == 130
     assert [job["state"] for job in server.get("/v1/jobs", collection="stopped")["jobs"]] == ["cancelled"]

@@ -84,9 +84,9 @@ def test_the_index_is_built_when_there_are_enough_series_and_changes(shared):
         "cancelled",
     ]
     shared.post("c/delete", ids=[f"a-{row}" for row in range(1023)])
-    assert queued(shared) == []
+    assert queued(shared) == ["compact"]
     shared.post("c/delete", ids=["b-0"])
-    assert queued(shared) == ["index"]
+    assert queued(shared) == ["compact", "index"]
 
 
 def test_tuning_starts_with_a_second_class_and_again_after_enough_change(shared):
