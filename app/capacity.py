@@ -3,7 +3,9 @@
 Pages of mapped files count as free, since the system drops them when it must.
 """
 
+import ctypes
 import functools
+import platform
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,12 +13,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import pyarrow as pa
 
 from app.config import Config
 from app.errors import TooLarge, Unavailable
 
 WORTH_ASKING = 32 << 20  # bytes; the reserve covers smaller needs
 _RESERVE = 0.05
+_MALLOC = {-8: 1, -3: 8 << 20, -1: 32 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _V2 = "", "memory.max", "memory.current", ("active_file", "inactive_file")
 _V1 = "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
@@ -31,6 +35,14 @@ class Room(NamedTuple):
     def after_reserve(self) -> "Room":
         reserve = int(_RESERVE * self.limit)
         return Room(self.limit - reserve, self.spare - reserve)
+
+
+def use_one_heap() -> None:
+    """By default glibc and Arrow give threads heaps of their own, each of which keeps much of what it once held."""
+    pa.set_memory_pool(pa.system_memory_pool())
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def resident() -> int:

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 
 from threadpoolctl import threadpool_limits
 
-from app import logs
+from app import capacity, logs
 from app.api.board import Seat
 from app.api.guard import is_loopback
 from app.api.server import Server
@@ -68,6 +68,7 @@ def _prepare() -> None:
 
 
 def _server(catalog: Catalog, config: Config, seat: Seat, on_ready: Callable[[], None]) -> Server:
+    capacity.use_one_heap()
     threadpool_limits(1, "blas")  # requests already have a thread each
     server = Server(catalog, config, seat)
     signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises the signal again once it has shut down
