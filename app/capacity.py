@@ -45,6 +45,12 @@ def use_one_heap() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def hand_back() -> None:
+    """Return freed memory to the system."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
+        pool.release_unused()
+
+
 def resident() -> int:
     """This process's own bytes."""
     held = psutil.Process().memory_info()

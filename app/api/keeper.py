@@ -9,8 +9,6 @@ import threading
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-import pyarrow as pa
-
 from app import capacity
 from app.catalog.catalog import Catalog
 from app.errors import WavekinError
@@ -39,8 +37,7 @@ class Keeper:
             self.evictions, at_once = self.evictions + len(names), 2 * at_once
             logger.info("Memory is short, so idle collections have left it: %s", ", ".join(names))
             gc.collect()
-            for memory in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
-                memory.release_unused()
+            capacity.hand_back()
 
     def _refresh(self) -> None:
         revisions = self._catalog.revisions()

@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from app import capacity
 from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns
 from app.errors import Unavailable
@@ -142,8 +142,7 @@ class Derived:
             if not self.loaded and (stored := self._stored()) is not None:
                 self._value = _ATTACH[self._kind](self.artifact, stored, columns, corpus)
                 self.loaded, self._stand_in = True, None
-                for memory in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
-                    memory.release_unused()
+                capacity.hand_back()
         return self._value
 
     def get(self, columns: Columns, corpus: Corpus) -> Any:
