@@ -37,9 +37,17 @@ def _remembered(fields: bytes) -> Search:
     return Search.model_validate_json(fields)
 
 
+def _may_list_booleans(body: bytes) -> bool:
+    """Lists of numbers have no t and no f, and one byte is found a hundred times as fast as a word."""
+    start, stop = body.find(b"["), body.rfind(b"]")
+    return (body.find(b"t", start, stop) >= 0 and b"true" in body) or (
+        body.find(b"f", start, stop) >= 0 and b"false" in body
+    )
+
+
 def _plain(body: bytes, batch: bool) -> Asked | None:
     """The usual body, flat lists of numbers, read in half the time. Anything else is left to the models to judge."""
-    if b"true" in body or b"false" in body:  # which `struct` would take for numbers
+    if _may_list_booleans(body):  # which `struct` would take for numbers
         return None
     try:
         fields: Any = orjson.loads(body)

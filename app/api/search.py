@@ -83,11 +83,13 @@ class SearchRoutes:
     def _in_thread(self, work: Callable[..., bytes], *args: Any) -> Awaitable[bytes]:
         return self._traffic.in_thread(self._traffic.run, partial(work, *args))
 
+    def _parse_and_reply(self, name: str, body: bytes, query_string: bytes, classify: bool, batch: bool) -> bytes:
+        return self._traffic.run(partial(self._reply, name, None, parse(body, query_string, batch), classify, batch))
+
     async def _answer(self, route: re.Match[str], body: bytes, query_string: bytes) -> bytes:
         name, classify, batch = route[1], route[2] == "classify", bool(route[3])
         if batch or len(body) > SMALL_BYTES:
-            asked = await self._traffic.in_thread(parse, body, query_string, batch)
-            return await self._in_thread(self._reply, name, None, asked, classify, batch)
+            return await self._traffic.in_thread(self._parse_and_reply, name, body, query_string, classify, batch)
         asked = parse(body, query_string, False)
         if reply := self._at_once(name, asked, classify, None):
             self._quick_routes[route.string] = route

@@ -13,6 +13,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 SLOW_AT_ONCE = max(4, pool.CORES)
 THREADS = SLOW_AT_ONCE + limits.WAITING + 32  # so many are always left for quick work
 _SLOW_WORKING, _SLOW_IN_ALL = 0.1, 2.0  # seconds; work that waits for shards takes none of its own thread's time
-_PARSED_BYTES = {b",": 96, b":": 128, b"[": 256, b"{": 1024}
+_PARSED_BYTES = {b",": 96, b":": 128, b"[": 256, b"{": 1024}  # of the Python objects that a mark stands for
 _ALWAYS_SERVED = ("/healthz", "/readyz", "/metrics")
 _SPOOLED = re.compile(r"/v1/collections/[^/]+/imports")
 
@@ -48,9 +49,14 @@ def _overloaded(cause: str) -> Unavailable:
     return Unavailable("overloaded", f"The server has {cause}. Try again shortly, and send fewer at once.")
 
 
+def _count(mark: bytes, chunk: bytes) -> int:
+    """NumPy is eight times as fast on a long chunk, and slower on a short one."""
+    return chunk.count(mark) if len(chunk) < 8192 else int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == mark[0]))
+
+
 def parsed_size(chunk: bytes) -> int:
     """The memory that a piece of JSON takes at the worst moment, and a little more: see benchmarks/overload.py."""
-    return 4 * len(chunk) + sum(size * chunk.count(mark) for mark, size in _PARSED_BYTES.items())
+    return 4 * len(chunk) + sum(size * _count(mark, chunk) for mark, size in _PARSED_BYTES.items())
 
 
 class Traffic:

@@ -98,6 +98,9 @@ BAD = [
     ("POST c/query", "{}", 422, "invalid_request", "values or id"),
     ("POST c/query", '{"id": "x"}', 404, "series_not_found", "'x'"),
     ("POST c/query", '{"values": [1, NaN, 3]}', 422, "invalid_request", "values[1]"),
+    ("POST c/query", '{"values": [1, true, 3], "measure": "dtw"}', 422, "invalid_request", "values[1]"),
+    ("POST c/query", '{"filter": {"k": {"$in": [1]}}, "values": [1, 2, false]}', 422, "invalid_request", "values[2]"),
+    ("POST c/query/batch", '{"queries": [[1, 2, 3], [false, 2, 3]]}', 422, "invalid_request", "queries[1][0]"),
     ("POST c/query", '{"values": [1, 2]}', 422, "length_mismatch", "2 points"),
     ("POST c/query?k=1", '{"values": [1, 2, 3]}', 422, "unknown_field", "URL"),
     *[
