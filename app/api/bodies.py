@@ -1,42 +1,34 @@
-"""Reading requests. Bodies go straight from bytes through pydantic's own JSON parser, in strict mode."""
+"""Reading the bodies of requests. JSON goes straight from bytes through pydantic's own JSON parser, in strict mode."""
 
 import asyncio
-import hashlib
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Any
 
-import orjson
-from fastapi import Depends, Header, Path, Query, Request, Response
+from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
 from app import limits
-from app.catalog.catalog import Catalog
-from app.catalog.settings import NAME_PATTERN
 from app.errors import Invalid, TooLarge, quoted
-from app.storage.replies import Once
 
 SMALL_BYTES = 64 << 10  # a body that takes no longer to parse than to hand to a thread
 _HANDFUL = 4 << 20  # bytes of an upload that go to a thread at a time
+FILE_BODY = {  # as the OpenAPI file describes an upload
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
 
 
-def check_size(size: int, most: int) -> None:
+def _check_size(size: int, most: int) -> None:
     if size > most:
         mend = "Split it, or send a file to /imports." if most == limits.BODY_BYTES else "Split the file."
         raise TooLarge("body_too_large", f"The body is over the limit of {most >> 20} MiB. {mend}")
 
 
-def header(scope: Scope, name: bytes) -> bytes:
-    for key, value in scope["headers"]:
-        if key == name:
-            return value  # type: ignore[no-any-return]
-    return b""
-
-
 async def read_body(scope: Scope, receive: Receive) -> bytes:
-    check_size(int(header(scope, b"content-length") or 0), limits.BODY_BYTES)
+    _check_size(int(dict(scope["headers"]).get(b"content-length", 0)), limits.BODY_BYTES)
     chunks, size = [], 0
     while True:
         message = await receive()
@@ -44,7 +36,7 @@ async def read_body(scope: Scope, receive: Receive) -> bytes:
             raise ClientDisconnect
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
-        check_size(size, limits.BODY_BYTES)
+        _check_size(size, limits.BODY_BYTES)
         if not message.get("more_body"):
             return b"".join(chunks)
 
@@ -56,12 +48,12 @@ async def read_upload(request: Request, keep: Callable[[bytes], object], most: i
         for chunk in chunks:
             keep(chunk)
 
-    check_size(int(request.headers.get("content-length", 0)), most := most or limits.UPLOAD_BYTES)
+    _check_size(int(request.headers.get("content-length", 0)), most := most or limits.UPLOAD_BYTES)
     chunks, size, handed = [], 0, 0
     keeping = asyncio.ensure_future(asyncio.sleep(0))
     try:
         async for chunk in request.stream():
-            check_size(size := size + len(chunk), most)
+            _check_size(size := size + len(chunk), most)
             chunks.append(chunk)
             if size - handed >= _HANDFUL:
                 await keeping
@@ -115,34 +107,3 @@ class StrictRoute(APIRoute):
             return await handle(await _parsed(request, model) if model else request)
 
         return check_and_handle
-
-
-def once_for(request: Request, key: str | None, body: bytes) -> Once | None:
-    if key is None:
-        return None
-    asked = hashlib.sha256(repr((request.method, request.scope["path"], request.scope["query_string"])).encode() + body)
-    return Once(hashlib.sha256(key.encode()).hexdigest(), asked.hexdigest())
-
-
-IdempotencyKey = Annotated[str | None, Header(min_length=1, description="A retry under this key gets the first reply.")]
-
-
-async def _once(request: Request, idempotency_key: IdempotencyKey = None) -> Once | None:
-    return once_for(request, idempotency_key, await request.body())
-
-
-async def _catalog(request: Request) -> Catalog:
-    return request.app.state.catalog  # type: ignore[no-any-return]
-
-
-Name = Annotated[str, Path(pattern=NAME_PATTERN)]
-TheCatalog = Annotated[Catalog, Depends(_catalog)]
-Idempotency = Annotated[Once | None, Depends(_once)]
-FilterText = Annotated[str, Query(description="A filter, as JSON.")]
-
-
-def filter_of(text: str) -> Any:
-    try:
-        return orjson.loads(text or "{}")
-    except orjson.JSONDecodeError as error:
-        raise Invalid("bad_filter", f"filter is not JSON: {error.msg}.") from None

@@ -1,4 +1,4 @@
-"""Routes for collections and their series."""
+"""Routes for collections and their series, and the two searches that need no short cut past FastAPI."""
 
 from typing import Annotated, Any
 
@@ -7,10 +7,10 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from app import limits
 from app.api import replies, schemas, upserts
-from app.api.bodies import FilterText, Idempotency, Name, StrictRoute, TheCatalog, filter_of
-from app.api.errors import json_reply
-from app.api.parties import TheCaller, TheListing, TheTraffic
-from app.api.retries import first_reply
+from app.api.bodies import StrictRoute
+from app.api.parameters import FilterText, Name, TheCaller, TheCatalog, TheListing, TheTraffic, filter_of
+from app.api.responses import json_reply
+from app.api.retries import Idempotency, first_reply
 from app.catalog import analysis, appends, parts, reads, subsequences, writes
 from app.catalog.settings import Settings
 from app.formats import times
@@ -77,11 +77,8 @@ def relabel_series(catalog: TheCatalog, name: Name, body: schemas.Patch, once: I
     sets_label, sets_metadata = (
         [field in one.model_fields_set for one in body.series] for field in ("label", "metadata")
     )
-    return json_reply(
-        writes.relabel(
-            catalog, name, parts.patch(ids, labels, sets_label, documents, sets_metadata), upserts.item, once
-        )
-    )
+    patch = parts.patch(ids, labels, sets_label, documents, sets_metadata)
+    return json_reply(writes.relabel(catalog, name, patch, upserts.item, once))
 
 
 @router.get("/{name}/series", response_model=replies.Page)
@@ -117,7 +114,7 @@ def delete_series(catalog: TheCatalog, name: Name, body: schemas.Deletion, once:
 @router.post("/{name}/subsequences", response_model=replies.Matches, tags=["search"])
 def find_subsequences(catalog: TheCatalog, traffic: TheTraffic, name: Name, body: schemas.Subsequences) -> Response:
     """The best matches of a query inside the stored series, exactly. None spans a null or a gap in time."""
-    query = None if body.values is None else values_of_lists([body.values], lambda _: "The query")
+    query = body.sent()
     return json_reply(traffic.run(lambda: subsequences.answer(catalog.current(name), body, query)))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
-import orjson
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
@@ -13,16 +12,13 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from app import logs
+from app.api.responses import json_reply
 from app.errors import Invalid, WavekinError, disk_full, is_disk_full, quoted
 
 CLIENT_GONE = 499
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 logger = logging.getLogger("wavekin.api")
-
-
-def json_reply(content: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, headers, "application/json")
 
 
 def _is_branch(step: object) -> bool:

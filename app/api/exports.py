@@ -5,7 +5,8 @@ from typing import Literal
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
-from app.api.bodies import FilterText, Name, StrictRoute, TheCatalog, filter_of
+from app.api.bodies import StrictRoute
+from app.api.parameters import FilterText, Name, TheCatalog, filter_of
 from app.catalog import exports
 from app.formats.writers import WRITERS
 

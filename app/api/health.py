@@ -10,8 +10,8 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from app.api import replies
-from app.api.errors import json_reply
 from app.api.metrics import of_the_store
+from app.api.responses import json_reply
 from app.catalog.catalog import Catalog
 from app.errors import Unavailable
 

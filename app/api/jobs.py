@@ -9,11 +9,11 @@ from starlette.concurrency import run_in_threadpool
 
 from app import logs
 from app.api import replies
-from app.api.bodies import Idempotency, IdempotencyKey, Name, StrictRoute, TheCatalog, once_for, read_upload
-from app.api.errors import json_reply
+from app.api.bodies import FILE_BODY, StrictRoute, read_upload
 from app.api.guard import Caller
-from app.api.parties import TheCaller
-from app.api.retries import first_reply
+from app.api.parameters import Name, TheCaller, TheCatalog
+from app.api.responses import json_reply
+from app.api.retries import Idempotency, IdempotencyKey, first_reply, once_for
 from app.catalog import analysis, reads, requests
 from app.catalog.catalog import Catalog
 from app.catalog.settings import NAME_PATTERN
@@ -27,10 +27,6 @@ from app.storage.blobs import reaching_the_store
 router = APIRouter(prefix="/v1", route_class=StrictRoute, tags=["jobs"])
 
 _STARTS: dict[str, Any] = {"status_code": 202, "response_model": replies.Job}
-FILE_BODY = {
-    "required": True,
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-}
 
 
 def _accepted(catalog: Catalog, job: dict[str, Any]) -> Response:
@@ -48,7 +44,7 @@ async def import_file(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Import the file that is the body, all or nothing. A missing collection is created to fit it."""
-    format_of(split_name(options.filename), options)
+    format_of(split_name(options.filename), options)  # so that an unknown format is refused before the upload
     digest = hashlib.sha256()
     with reaching_the_store(), catalog.blobs.spool() as file:
 

@@ -1,32 +1,20 @@
 """Routes for API keys."""
 
-from typing import Annotated
-
 from fastapi import APIRouter, Response
-from pydantic import Field
 
-from app import limits, logs
-from app.api import replies
-from app.api.bodies import StrictRoute, TheCatalog
-from app.api.errors import json_reply
-from app.api.parties import TheGuard
-from app.catalog.settings import NAME_PATTERN, Strict
+from app import logs
+from app.api import replies, schemas
+from app.api.bodies import StrictRoute
+from app.api.parameters import TheCatalog, TheGuard
+from app.api.responses import json_reply
 from app.errors import Conflict
 from app.storage import keys
 
 router = APIRouter(prefix="/v1/keys", route_class=StrictRoute, tags=["keys"])
 
 
-class NewKey(Strict):
-    name: str | None = Field(None, min_length=1, max_length=128, pattern=r"^[^\x00-\x1f\x7f]*$")
-    role: keys.Role
-    collections: list[Annotated[str, Field(pattern=NAME_PATTERN)]] | None = Field(
-        None, min_length=1, max_length=limits.KEY_COLLECTIONS, description="By default, all. They need not exist yet."
-    )
-
-
 @router.post("", status_code=201, response_model=replies.CreatedKey)
-def create_key(catalog: TheCatalog, guard: TheGuard, body: NewKey) -> Response:
+def create_key(catalog: TheCatalog, guard: TheGuard, body: schemas.NewKey) -> Response:
     """Only this reply shows the key. From its first key on, a server serves nobody without one."""
     if not guard.locked and (body.role != "admin" or body.collections):
         message = "From its first key on, this server needs one. So make an admin key for all collections first."

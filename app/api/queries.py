@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from app import limits
-from app.api.schemas import Query, QueryBatch
+from app.api.schemas import Query, QueryBatch, the_query
 from app.catalog.search import Search
 from app.errors import Invalid
 from app.formats import npy
@@ -21,11 +21,7 @@ _SHORT = 256  # bytes of fields that are worth remembering
 
 class Asked(NamedTuple):
     search: Search
-    series: Values | str
-
-
-def _the_query(_: int) -> str:
-    return "The query"
+    series: Values | str  # or a stored series' id
 
 
 def _in_batch(index: int) -> str:
@@ -60,7 +56,7 @@ def _plain(body: bytes, batch: bool) -> Asked | None:
     if not packed or len(series) > limits.BATCH:
         return None
     offsets = np.array([0, *accumulate(map(len, series))])
-    return Asked(search, Values(np.frombuffer(packed), offsets, 1, _in_batch if batch else _the_query))
+    return Asked(search, Values(np.frombuffer(packed), offsets, 1, _in_batch if batch else the_query))
 
 
 def _fields_in(query_string: bytes) -> bytes:
@@ -83,6 +79,4 @@ def parse(body: bytes, query_string: bytes, batch: bool) -> Asked:
         many = QueryBatch.model_validate_json(body)
         return Asked(many, values_of_lists(many.queries, _in_batch))
     one = Query.model_validate_json(body)
-    if (one.id is None) == (one.values is None):
-        raise Invalid("invalid_request", "Give the query as either values or id.")
-    return Asked(one, one.id or values_of_lists([one.values], _the_query))
+    return Asked(one, one.id or values_of_lists([one.values], the_query))

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from app.catalog.settings import Settings
 from app.formats.times import Time
+from app.measures.explanation.phrases import Phrase
 from app.storage.jobs import State
 from app.storage.keys import Role
 
@@ -148,6 +149,54 @@ class Matrix(BaseModel):
     matrix: list[list[float]]
     measure: str
     params: dict[str, Any]
+
+
+class Phrases(BaseModel):
+    """For each channel, [start, length, start in the other series]. The last is null for a single point."""
+
+    query: list[list[Phrase]]
+    neighbor: list[list[Phrase]] | None = Field(description="Null unless the score is symmetric.")
+
+
+class Explanation(BaseModel):
+    distance: float
+    measure: str
+    params: dict[str, Any]
+    query: list[list[float]] = Field(description="Each channel, as it is compared.")
+    neighbor: list[list[float]]
+    paths: list[list[tuple[int, int]]] | None = Field(
+        description="Of [query's point, neighbor's point]: one for dtw and adtw, and one for each channel for msm."
+    )
+    phrases: Phrases | None
+
+
+class Outline(BaseModel):
+    id: str
+    label: str | None
+    metadata: dict[str, Any]
+    length: int
+    start: int
+    step: int = Field(description="The points in a bucket.")
+    low: list[list[float | None]] = Field(description="For each channel, the least value in each bucket.")
+    high: list[list[float | None]]
+    times: list[Time] | None
+
+
+class Outlines(BaseModel):
+    series: list[Outline]
+    next_cursor: str | None
+
+
+class ParsedSeries(BaseModel):
+    id: str | None
+    label: str | None
+    place: str = Field(description="Where it is in the file, as an import's errors would say.")
+    values: list[float | None] | list[list[float | None]]
+
+
+class Parsed(BaseModel):
+    series: list[ParsedSeries]
+    truncated: bool = Field(description="Whether the file has more series than these.")
 
 
 class Key(BaseModel):

@@ -5,10 +5,13 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from app import limits
+from app.catalog.explanations import Explaining
 from app.catalog.filters import Filter
 from app.catalog.search import Search
-from app.catalog.settings import Strict, Text
+from app.catalog.settings import NAME_PATTERN, Strict, Text
 from app.catalog.subsequences import SubsequenceSearch
+from app.formats.batch import Values, values_of_lists
+from app.storage.keys import Role
 
 _FILLED: dict[str, Any] = {"minItems": 1}  # said here, but checked later, where the message can name the series
 Points = Annotated[list[float | None], Field(fail_fast=True, json_schema_extra=_FILLED)]
@@ -91,22 +94,41 @@ class Deletion(Strict):
         return self
 
 
-class Query(Search):
-    model_config = _for_example(values=[0, 0, 4, 5], k=3)
+def the_query(_: int) -> str:
+    """How a message refers to a request's only query."""
+    return "The query"
 
-    values: SeriesValues | None = None
+
+class _OneQuery(Strict):
     id: Text | None = Field(None, description="In place of values: a stored series, which is left out of the answer.")
-
-
-class Subsequences(SubsequenceSearch):
-    model_config = _for_example(values=[0, 4, 5], k=3)
-
     values: SeriesValues | None = None
 
     @model_validator(mode="after")
-    def _one_query(self) -> Self:
-        if (self.id is None) == (self.values is None) or (self.id is None and (self.start, self.stop) != (None, None)):
-            raise ValueError("give the query as either values, or id with any start and stop")
+    def _sent_or_stored(self) -> Self:
+        if (self.id is None) == (self.values is None):
+            raise ValueError("give the query as either values or id")
+        return self
+
+    def sent(self) -> Values | None:
+        """The query, unless it is a stored series."""
+        return None if self.values is None else values_of_lists([self.values], the_query)
+
+
+class Query(Search, _OneQuery):
+    model_config = _for_example(values=[0, 0, 4, 5], k=3)
+
+
+class Explain(Explaining, _OneQuery):
+    model_config = _for_example(values=[0, 0, 4, 5], neighbor="a", measure="dtw")
+
+
+class Subsequences(SubsequenceSearch, _OneQuery):
+    model_config = _for_example(values=[0, 4, 5], k=3)
+
+    @model_validator(mode="after")
+    def _slice_of_a_stored_series(self) -> Self:
+        if self.id is None and (self.start, self.stop) != (None, None):
+            raise ValueError("start and stop go with id, so leave them out with values")
         return self
 
 
@@ -114,3 +136,11 @@ class QueryBatch(Search):
     model_config = _for_example(queries=[[0, 0, 4, 5], [1, 5, 0, 0]], k=3)
 
     queries: list[SeriesValues] = Field(min_length=1, max_length=limits.BATCH, fail_fast=True)
+
+
+class NewKey(Strict):
+    name: str | None = Field(None, min_length=1, max_length=128, pattern=r"^[^\x00-\x1f\x7f]*$")
+    role: Role
+    collections: list[Annotated[str, Field(pattern=NAME_PATTERN)]] | None = Field(
+        None, min_length=1, max_length=limits.KEY_COLLECTIONS, description="By default, all. They need not exist yet."
+    )

@@ -11,8 +11,10 @@ from fastapi import APIRouter
 from starlette.types import Receive, Scope, Send
 
 from app.api import replies
-from app.api.bodies import SMALL_BYTES, Name, read_body
+from app.api.bodies import SMALL_BYTES, read_body
+from app.api.parameters import Name
 from app.api.queries import Asked, parse
+from app.api.responses import send_json
 from app.api.schemas import Query, QueryBatch
 from app.api.traffic import Traffic
 from app.catalog import search
@@ -26,7 +28,6 @@ from app.storage.lookout import Lookout
 PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/(query|classify)(/batch)?")
 
 _QUICK_SECONDS = 5e-4
-_JSON = (b"content-type", b"application/json")
 
 
 def _kind_of(name: str, options: Search) -> tuple[Any, ...]:
@@ -99,11 +100,7 @@ class SearchRoutes:
         return await self._in_thread(self._reply, name, None, asked, classify, False)
 
     async def __call__(self, route: re.Match[str], scope: Scope, receive: Receive, send: Send) -> None:
-        reply = await self._answer(route, await read_body(scope, receive), scope["query_string"])
-        await send(
-            {"type": "http.response.start", "status": 200, "headers": [_JSON, (b"content-length", b"%d" % len(reply))]}
-        )
-        await send({"type": "http.response.body", "body": reply})
+        await send_json(send, await self._answer(route, await read_body(scope, receive), scope["query_string"]))
 
 
 def _describe(path: str, body: type[Search], reply: type[Any], summary: str) -> None:

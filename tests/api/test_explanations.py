@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app import limits
-from app.api.views import Explanation
+from app.api.replies import Explanation
 from tests import naive, samples
 from tests.service import error_of
 

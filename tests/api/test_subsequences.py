@@ -204,7 +204,7 @@ def test_channels_by_name_and_clear_refusals(shared, monkeypatch):
     both = [[1, 2], [3, 4]]
     for body, cause in [
         ({}, "either values"),
-        ({"values": both, "start": 1}, "either values"),
+        ({"values": both, "start": 1}, "start and stop go with id"),
         ({"values": [1, 2]}, "channels_mismatch"),
         ({"values": [1, 2], "channels": ["z"]}, "['x', 'y']"),
         ({"values": [1, 2], "channels": [True]}, "channels[0]"),

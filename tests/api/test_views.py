@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from app import limits
-from app.api.views import Outlines, Parsed
+from app.api.replies import Outlines, Parsed
 from app.catalog import outlines
 from tests.service import error_of, npy
 
