@@ -1,6 +1,7 @@
-"""How much memory this process may still take: the least of what the machine, its cgroups and the settings leave.
+"""This process's memory: how much it may still take, and handing back what it has freed.
 
-Pages of mapped files count as free, since the system drops them when it must.
+What it may take is the least of what the machine, its cgroups and the settings leave. Pages of mapped files count as
+free, since the system drops them when it must.
 """
 
 import ctypes
@@ -19,9 +20,10 @@ from app.config import Config
 from app.errors import TooLarge, Unavailable
 
 WORTH_ASKING = 32 << 20  # bytes; the reserve covers smaller needs
-_RESERVE = 0.05
+_RESERVE = 0.05  # of each limit
 _MALLOC = {-8: 1, -3: 8 << 20, -1: 32 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For each version of cgroups: its mount, the files of its limit and usage, and the pages of files in memory.stat.
 _V2 = "", "memory.max", "memory.current", ("active_file", "inactive_file")
 _V1 = "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
 
@@ -29,6 +31,8 @@ _wanted = (0.0, 0)  # when memory was last lacking, and for how many bytes
 
 
 class Room(NamedTuple):
+    """A limit on memory, and what is left under it, in bytes."""
+
     limit: int
     spare: int
 
@@ -78,6 +82,7 @@ def _configured() -> int | None:
 
 
 def rooms() -> list[Room]:
+    """One for each limit that holds for this process."""
     machine = psutil.virtual_memory()
     found = [Room(machine.total, machine.available), *(room for room in _cgroups() if room.limit < machine.total)]
     if limit := _configured():
@@ -86,7 +91,13 @@ def rooms() -> list[Room]:
 
 
 def limit() -> int:
+    """The most that this process could ever take."""
     return min(room.limit for room in rooms())
+
+
+def spare() -> int:
+    """What it may take now. Below 0, it is into the reserve."""
+    return min(room.spare for room in rooms())
 
 
 def is_short(share: float) -> bool:
@@ -106,9 +117,9 @@ def require(size: int, patience: float = 0) -> None:
             "Use fewer or shorter series, or give the server more.",
         )
     until = time.monotonic() + patience
-    while size > (spare := min(room.spare for room in rooms())):
+    while size > (free := spare()):
         _wanted = time.monotonic(), size
         if time.monotonic() >= until:
-            message = f"This needs {size >> 20} MiB of memory, and {max(spare, 0) >> 20} MiB are free. Try again."
+            message = f"This needs {size >> 20} MiB of memory, and {max(free, 0) >> 20} MiB are free. Try again."
             raise Unavailable("memory_short", message)
         time.sleep(0.1)

@@ -55,16 +55,14 @@ def _routes() -> FastAPI:
         responses={"4XX": failure, 422: failure, 503: failure, 504: failure},
         exception_handlers=dict.fromkeys(_HANDLED, _refuse),
     )
-    for router in (collections.router, exports.router, search.router, views.router, jobs.router):
-        api.include_router(router)
-    api.include_router(keys.router)
-    api.include_router(health.router)
+    for module in (collections, exports, search, views, jobs, keys, health):
+        api.include_router(module.router)
     pages.add_to(api)
     return api
 
 
 class Application:
-    """Admits, counts and logs every request, and takes searches past FastAPI."""
+    """Admits, counts and logs every request, and takes searches and small upserts past FastAPI."""
 
     def __init__(self, catalog: Catalog, config: Config, seat: Seat) -> None:
         self._catalog, self._api, self._seat = catalog, _routes(), seat
@@ -82,6 +80,7 @@ class Application:
         state.is_stopping = self._is_stopping
 
     def start(self, prepare: Callable[[], None], on_ready: Callable[[], None]) -> None:
+        """In the background: `prepare`, load the collections, call `on_ready`, and then keep them current."""
         self.keeper.start(prepare, self._post_figures, on_ready)
 
     def _post_figures(self) -> None:
@@ -90,12 +89,12 @@ class Application:
         board.post(requests=traffic.requests, slow=traffic.slow, waiting=len(traffic.waiting))
 
     def _is_stopping(self) -> bool:
-        """The first process takes the others with it."""
+        """Whether this process is, or the first one, which takes the others with it."""
         stopping = self._metrics.board.figure("stopping")
         return bool(stopping[0] or stopping[self._seat.number])
 
     def stop_in(self, seconds: float) -> None:
-        """Say so from now on, and give up the searches that are still running then."""
+        """Fail /readyz from now on, and give up the searches that still run after these seconds."""
         self._metrics.board.post(stopping=True)
         self._traffic.stop_in(seconds)
 

@@ -31,7 +31,7 @@ class Seat(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """A row for each route."""
+    """The counts of all processes, with a row for each route."""
 
     statuses: Array
     buckets: Array
@@ -54,11 +54,12 @@ class Board:
         cells[first + _SECONDS] += seconds
 
     def post(self, **figures: float) -> None:
+        """Set some of this process's `FIGURES`."""
         for name, value in figures.items():
             self._own[FIGURES.index(name) - len(FIGURES)] = value
 
     def figure(self, name: str) -> list[float]:
-        """For each process."""
+        """What each process has posted under this name."""
         return self._table[:, FIGURES.index(name) - len(FIGURES)].tolist()  # type: ignore[no-any-return]
 
     def totals(self) -> Totals:

@@ -64,6 +64,8 @@ async def read_upload(request: Request, keep: Callable[[bytes], object], most: i
 
 
 class _ParsedRequest(Request):
+    """Hands FastAPI a body that is checked already, in place of its own slower and laxer parse."""
+
     parsed: Any
     content: bytes
 

@@ -40,7 +40,8 @@ class Caller(NamedTuple):
             raise Forbidden("collection_not_allowed", message)
 
 
-_OWNER, _STRANGER = Caller("admin"), Caller("read", frozenset())
+_OWNER = Caller("admin")  # has WAVEKIN_API_KEY, or is on the machine of a server that is not locked
+_STRANGER = Caller("read", frozenset())  # asks for a page that needs no key
 
 
 class Ring(NamedTuple):
@@ -75,6 +76,7 @@ def _secret_in(headers: dict[bytes, bytes]) -> bytes:
 
 
 def _check_local(headers: dict[bytes, bytes]) -> None:
+    """Refuse what a page from elsewhere can make a browser send to a server without keys."""
     host = headers.get(b"host", b"")
     if not _names_this_machine(host):
         message = "Without an API key, the server answers only as localhost. Set WAVEKIN_API_KEY."
@@ -90,7 +92,10 @@ def _authorize(caller: Caller, method: str, path: str) -> None:
     needed = "read" if method in ("GET", "HEAD") else "write"
     if inside := _IN_COLLECTION.fullmatch(path):
         caller.check(inside[1])
-        needed = "admin" if method == "DELETE" else "read" if _READING.fullmatch(inside[2]) else needed
+        if method == "DELETE":
+            needed = "admin"
+        elif _READING.fullmatch(inside[2]):
+            needed = "read"
     elif path.startswith(("/v1/keys", "/metrics")):
         if caller.collections is not None:
             message = "This route concerns all collections, and this key is limited to some. Use another key."
@@ -130,7 +135,7 @@ class Guard:
         return bool(self._first_key) and hmac.compare_digest(secret, self._first_key)
 
     def judge(self, scope: Scope, ring: Ring) -> Caller:
-        """The verdict holds only if the ring turns out to be current."""
+        """Who the caller is, if the request is allowed. It never blocks, and holds only if the ring is current."""
         headers = dict(scope["headers"])
         if not self.locked:
             _check_local(headers)
@@ -146,6 +151,7 @@ class Guard:
         return caller
 
     async def admit(self, scope: Scope) -> Caller:
+        """Like `judge`, by the keys as they are now."""
         headers, ring = dict(scope["headers"]), self.ring
         if self._is_first(secret := _secret_in(headers)):
             return _OWNER

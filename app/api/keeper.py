@@ -26,8 +26,8 @@ class Keeper:
         self.evictions = 0
         self._catalog, self._chores = catalog, chores
         self._stopping = threading.Event()
-        self._warmed: dict[str, tuple[str, int]] = {}
-        self._left_out: set[str] = set()
+        self._warmed: dict[str, tuple[str, int]] = {}  # by name: the id and revision that were last seen
+        self._left_out: set[str] = set()  # of memory, until a request brings them back
 
     def _make_room(self) -> None:
         """To hand memory back takes longer than to fill it, so more and more collections leave at a time."""
@@ -40,6 +40,7 @@ class Keeper:
             capacity.hand_back()
 
     def _refresh(self) -> None:
+        """Load the collections that have changed since the last round, as far as memory allows."""
         revisions = self._catalog.revisions()
         self._catalog.forget_all(but=revisions)
         for name, revision in revisions.items():
@@ -71,7 +72,10 @@ class Keeper:
             self._stopping.wait(_SECONDS)
 
     def start(self, prepare: Callable[[], None], watch: Callable[[], None], on_ready: Callable[[], None]) -> None:
-        """`watch` never waits for the database or for a load, so it shares a thread with making room for one."""
+        """One thread runs `prepare`, and then the chores and the loading, again and again.
+
+        Another makes room and calls `watch`, neither of which may wait for the database or for a load.
+        """
 
         def keep() -> None:
             for chore in self._chores:

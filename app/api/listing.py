@@ -11,7 +11,7 @@ from app.catalog.catalog import Catalog
 from app.errors import NotFound, WavekinError
 from app.storage import jobs, log
 
-_ALL = 2**31 - 1
+_ALL = 2**31 - 1  # as a limit on the number of jobs
 
 
 class Listing:
@@ -20,6 +20,7 @@ class Listing:
         self._known: dict[str, tuple[tuple[str, int], dict[str, Any]]] = {}  # by name: a revision, and its description
 
     def _describe(self, name: str) -> dict[str, Any]:
+        """If memory is short, a collection that was loaded only for this leaves again."""
         was_held = name in self._catalog.held()
         try:
             return reads.describe(self._catalog, name)

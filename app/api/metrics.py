@@ -93,7 +93,7 @@ class Metrics:
             for number, value in enumerate(self.board.figure(figure), 1):
                 family.add_metric([str(number)], value)
             yield family
-        spare = max(0, min(room.spare for room in capacity.rooms()))
+        spare = max(0, capacity.spare())
         yield GaugeMetricFamily("wavekin_memory_spare_bytes", "Memory that a request may still take.", spare)
 
     def text(self, up: dict[str, bool], store: list[Metric]) -> bytes:

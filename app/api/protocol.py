@@ -23,7 +23,7 @@ from app.api.shortcut import Head, Shortcut
 from app.errors import Malformed, TooLarge, WavekinError
 
 _LONGEST_HEAD = 2048
-_VIGIL_SECONDS = 1e-4
+_VIGIL_SECONDS = 1e-4  # for which the loop stays awake after a quick reply
 _UNUSUAL = {b"transfer-encoding", b"expect", b"upgrade"}
 _LONG_HEAD = TooLarge(
     "head_too_large", f"The URL and the headers are over {limits.HEAD_BYTES >> 10} KiB. Shorten them."
@@ -47,6 +47,7 @@ class _Reader:
 
 @lru_cache(4096)  # a client's heads differ only in their content lengths
 def _read_head(head: bytes) -> Head | None:
+    """None unless it is the head of a small single search, with nothing unusual to it."""
     parser = httptools.HttpRequestParser(reader := _Reader())
     try:
         parser.feed_data(head)
@@ -86,7 +87,8 @@ def protocol_with(shortcut: Shortcut) -> type[HttpToolsProtocol]:
         _held = b""  # the start of a request whose body is still to come
         _parsing = False
         _head_bytes: int | None = None  # while a head is incomplete
-        _armed_at = _heard_at = 0.0
+        _armed_at = 0.0  # when the short cut last restarted the keep-alive timer, which it does once a second
+        _heard_at = 0.0  # when bytes of the unfinished request last came
         _watch: asyncio.TimerHandle | None = None
 
         def on_message_begin(self) -> None:
@@ -127,6 +129,7 @@ def protocol_with(shortcut: Shortcut) -> type[HttpToolsProtocol]:
                     self._watch = self.loop.call_later(limits.STALL_SECONDS / 8, self._watch_for_stall)
 
         def _hand_on(self, data: bytes) -> None:
+            """To uvicorn, while watching for a stall and for a head that never ends."""
             begun = self._head_bytes is not None and self.scope
             super().data_received(data)
             if self._parsing and not self.transport.is_closing():

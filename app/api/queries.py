@@ -60,7 +60,7 @@ def _plain(body: bytes, batch: bool) -> Asked | None:
 
 
 def _fields_in(query_string: bytes) -> bytes:
-    """As a JSON object. All but the measure's name are JSON in the URL already."""
+    """The URL's parameters as a JSON object. All but the measure's name are JSON there already."""
     try:
         pairs = parse_qsl(query_string.decode("latin-1"))
         return orjson.dumps({name: value if name == "measure" else orjson.loads(value) for name, value in pairs})

@@ -27,10 +27,11 @@ from app.storage.lookout import Lookout
 
 PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/(query|classify)(/batch)?")
 
-_QUICK_SECONDS = 5e-4
+_QUICK_SECONDS = 5e-4  # a query that takes no longer may run on the event loop
 
 
 def _kind_of(name: str, options: Search) -> tuple[Any, ...]:
+    """Plain queries that agree in these take about as long as each other."""
     return name, options.k, options.recall, options.budget
 
 
@@ -45,6 +46,7 @@ class SearchRoutes:
         return orjson.dumps({"results": results} if batch else results[0])
 
     def _timed(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool) -> bytes:
+        """Answer a plain query, and remember how long its kind takes."""
         started, kind = time.thread_time(), _kind_of(name, asked.search)
         reply = self._reply(name, snapshot, asked, classify, False)
         took = time.thread_time() - started
@@ -66,12 +68,11 @@ class SearchRoutes:
             reply = self._timed(name, snapshot, asked, classify)
         except WavekinError:  # perhaps only because the snapshot is stale
             reply = None
-        now, record = self._lookout.answer(), snapshot.record
-        return (
-            reply
-            if now and now[1] <= record.revision and now[2] == record.id and keys_revision in (now[0], None)
-            else None
-        )
+        if not (stored := self._lookout.answer()):
+            return None
+        (keys_now, revision_now, id_now), record = stored, snapshot.record
+        current = id_now == record.id and revision_now <= record.revision and keys_revision in (keys_now, None)
+        return reply if current else None
 
     def shortcut(self, path: str, body: bytes, keys_revision: int) -> bytes | None:
         """The reply to a single query, if it can be had at once. This is only tried while that keeps working."""
@@ -107,18 +108,17 @@ def _describe(path: str, body: type[Search], reply: type[Any], summary: str) -> 
     """Put a route into the OpenAPI file. FastAPI sees a request for it only if the name is bad, and then refuses it."""
 
     def refuse(name: Name, search: body) -> None:  # type: ignore[valid-type]
-        raise AssertionError("the gateway answers every well-formed path")
+        raise AssertionError("SearchRoutes answers every path with a sound name")
 
+    batch = body is QueryBatch
     array = {"application/x-npy": {"schema": {"type": "string", "format": "binary"}}}
     router.post(
         f"/v1/collections/{{name}}/{path}",
         response_model=reply,
         summary=summary,
         name=path.replace("/", "_"),
-        description="A .npy body has a query a row, and its other fields in the URL."
-        if body is QueryBatch
-        else summary,
-        openapi_extra={"requestBody": {"content": array}} if body is QueryBatch else None,
+        description="A .npy body has a query a row, and its other fields in the URL." if batch else summary,
+        openapi_extra={"requestBody": {"content": array}} if batch else None,
     )(refuse)
 
 

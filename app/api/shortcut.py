@@ -16,6 +16,8 @@ _OK = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nx-request-id: %b\r\
 
 @dataclass(slots=True)
 class Head:
+    """A request's line and headers, parsed. All requests that start with the same bytes share one."""
+
     scope: Scope
     content_length: int
     ring: Ring | None = None  # under which it was let in; the fields below are set with it

@@ -27,8 +27,9 @@ SLOW_AT_ONCE = max(4, pool.CORES)
 THREADS = SLOW_AT_ONCE + limits.WAITING + 32  # so many are always left for quick work
 _SLOW_WORKING, _SLOW_IN_ALL = 0.1, 2.0  # seconds; work that waits for shards takes none of its own thread's time
 _PARSED_BYTES = {b",": 96, b":": 128, b"[": 256, b"{": 1024}  # of the Python objects that a mark stands for
+_CLAIM_STEP = 4 << 20  # bytes that a body claims between two looks at the free memory
 _ALWAYS_SERVED = ("/healthz", "/readyz", "/metrics")
-_SPOOLED = re.compile(r"/v1/collections/[^/]+/imports")
+_SPOOLED = re.compile(r"/v1/collections/[^/]+/imports")  # whose body goes to the disk, and not into memory
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Traffic:
         """Count a request in. What it receives through the result is charged to the memory that is free."""
         if self.requests >= limits.REQUESTS and scope["path"] not in _ALWAYS_SERVED:
             raise _overloaded(f"{limits.REQUESTS} requests under way")
-        request = _Request(time.monotonic() + self._request_seconds, scope.get("is_gone", bool))
+        request = _Request(time.monotonic() + self._request_seconds, scope.get("is_gone", lambda: False))
 
         async def charged() -> Message:
             message = await receive()
@@ -93,7 +94,7 @@ class Traffic:
         """Bodies take their memory only once they are whole, so what they will take is counted as they come."""
         before = request.claimed
         request.claimed, self._claimed = before + size, self._claimed + size
-        if request.claimed >> 22 > before >> 22 and self._claimed > capacity.WORTH_ASKING:
+        if request.claimed // _CLAIM_STEP > before // _CLAIM_STEP and self._claimed > capacity.WORTH_ASKING:
             if request.claimed > (most := capacity.limit() // 2):
                 message = f"Reading this body would take over {most >> 20} MiB, half of the server's memory."
                 raise TooLarge("not_enough_memory", f"{message} Split it, or send a file to /imports.")
@@ -103,6 +104,7 @@ class Traffic:
         return asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work, *args)
 
     def _check(self, request: _Request) -> None:
+        """Raise if nobody wants the request any more, or its time is up."""
         if request.is_gone():
             raise ClientDisconnect
         if (now := time.monotonic()) > self._stop_at:
@@ -112,6 +114,7 @@ class Traffic:
             raise TimedOut("deadline_exceeded", f"{message} Send fewer series at once, narrow the band, or filter.")
 
     def _take_turn(self, ticket: object) -> bool:
+        """Whether a turn was free for the holder of this ticket. Work that has not waited yet has None."""
         with self._turns:
             free = self.slow < SLOW_AT_ONCE and (not self.waiting or self.waiting[0] is ticket)
             self.slow += free

@@ -42,7 +42,7 @@ class Visit:
         return time.perf_counter() - self._started
 
     def log(self) -> None:
-        """Thousands of requests a second are routine, so only the others are logged by default."""
+        """Quick replies of 200 come by the thousand, so only the others are logged by default."""
         method, path, seconds = self._scope["method"], self._scope["path"][:300], self.seconds()
         routine = self.status == 200 and seconds < _SLOW_SECONDS and not path.endswith("/cancel")
         if routine or self.status in (304, 307) or path == "/readyz":

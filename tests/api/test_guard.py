@@ -1,3 +1,5 @@
+"""Who gets in with WAVEKIN_API_KEY, and who without any key."""
+
 import pytest
 
 from app.config import Config

@@ -1,3 +1,5 @@
+"""Stored keys: their roles, their collections, and revoking them."""
+
 import pytest
 from fastapi.routing import iter_route_contexts
 

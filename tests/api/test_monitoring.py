@@ -1,3 +1,5 @@
+"""Health checks, metrics and logs."""
+
 import json
 import logging
 import os

@@ -1,3 +1,5 @@
+"""Retries under an Idempotency-Key, after the collection has changed."""
+
 from tests.service import error_of
 
 
