@@ -1,6 +1,9 @@
 """The one family of errors that reach users. Each has a stable code and a message that names the cause."""
 
 import errno
+import unicodedata
+
+_HARMLESS = "\u200c\u200d"  # the joiners, which Persian, Indic scripts and emoji need
 
 
 class WavekinError(Exception):
@@ -63,3 +66,13 @@ def quoted(text: object) -> str:
     """Users' text as it goes into a message: escaped, and cut short."""
     shown = repr(text)
     return shown if len(shown) <= 80 else shown[:77] + "..."
+
+
+def printable(text: str) -> str:
+    """With escapes in place of whatever could move the cursor, recolour the terminal or reorder the line."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in _HARMLESS or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
+        for char in text
+    )

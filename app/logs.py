@@ -10,6 +10,7 @@ from typing import Any
 from pythonjsonlogger.json import JsonFormatter
 
 from app.config import Config
+from app.errors import printable
 
 _tags = ContextVar[dict[str, Any] | None]("tags", default=None)
 
@@ -41,8 +42,7 @@ def _add_tags(record: logging.LogRecord) -> bool:
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         tags = "".join(f" {name}={value}" for name, value in (_tags.get() or {}).items() if value is not None)
-        line = f"{self.formatTime(record)} {record.levelname} {record.message}{tags}"
-        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+        return printable(f"{self.formatTime(record)} {record.levelname} {record.message}{tags}")
 
 
 def start(config: Config) -> None:

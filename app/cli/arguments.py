@@ -66,7 +66,7 @@ def connect(url: str) -> "Client":
 
 
 def name_of(file: Path) -> str:
-    """As it can go into a URL."""
+    """The file's name as it can go into a URL, also if it is not UTF-8."""
     return os.fsencode(file.name).decode(errors="replace")
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import time
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,25 +14,14 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from app.cli import exits
-from app.errors import Invalid
+from app.errors import Invalid, printable
 
 _WIDEST = 40  # a longer cell is shown whole, but does not widen its column
-_HARMLESS = "\u200c\u200d"  # the joiners, which Persian, Indic scripts and emoji need
 
 
 class Styled(NamedTuple):
     value: Any
     style: str
-
-
-def safe(text: str) -> str:
-    """With escapes in place of whatever could move the cursor, recolour the terminal or reorder the line."""
-    if text.isprintable():
-        return text
-    return "".join(
-        char if char.isprintable() or char in _HARMLESS or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
-        for char in text
-    )
 
 
 def write(data: str | bytes) -> None:
@@ -48,11 +36,11 @@ def write(data: str | bytes) -> None:
 
 
 def say(text: str) -> None:
-    write(safe(text) + "\n")
+    write(printable(text) + "\n")
 
 
 def note(text: str) -> None:
-    print(safe(text), file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def write_json(reply: Any) -> None:
@@ -68,7 +56,7 @@ def text_of(value: Any) -> str:
         return ", ".join(f"{name} {text_of(one)}" for name, one in value.items())
     if isinstance(value, list):
         return ", ".join(map(text_of, value))
-    return "" if value is None else safe(str(value))
+    return "" if value is None else printable(str(value))
 
 
 def counted(count: int, one: str, many: str = "") -> str:

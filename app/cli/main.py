@@ -5,7 +5,7 @@ import sys
 import typer
 
 from app import secret_files
-from app.cli import display, exits, keys, listings, operations, searches, serving, stack, transfers
+from app.cli import collections, display, exits, jobs, keys, operations, searches, serving, stack, transfers
 from app.errors import WavekinError
 
 commands = typer.Typer(
@@ -28,8 +28,8 @@ commands.command("import", rich_help_panel=_DATA)(transfers.import_file)
 commands.command(rich_help_panel=_DATA)(searches.query)
 commands.command(rich_help_panel=_DATA)(searches.classify)
 commands.command(rich_help_panel=_DATA)(transfers.export)
-commands.command(rich_help_panel=_DATA)(listings.collections)
-commands.command(rich_help_panel=_DATA)(listings.jobs)
+commands.command(rich_help_panel=_DATA)(collections.collections)
+commands.command(rich_help_panel=_DATA)(jobs.jobs)
 commands.command(rich_help_panel=_SERVICE)(serving.serve)
 commands.command(rich_help_panel=_SERVICE)(serving.worker)
 commands.command(rich_help_panel=_SERVICE)(keys.keys)

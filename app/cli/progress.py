@@ -1,25 +1,10 @@
-"""Progress bars, which show on stderr if that is a terminal, and the wait for a job."""
+"""Progress bars, which show on stderr if that is a terminal."""
 
-import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
 from rich import progress
 from rich.console import Console
-
-from app.cli.display import note
-from app.errors import WavekinError
-
-if TYPE_CHECKING:
-    from app.cli.client import Client
-
-Job = dict[str, Any]
-
-ACTIVE = ("queued", "running")
-
-_IDLE_SECONDS = 15  # with a job queued and none running, after which it seems that no worker runs
 
 
 class Bar:
@@ -61,31 +46,3 @@ class Bar:
         self._bars.stop()
         yield
         self._bars.start()
-
-
-def _running(client: "Client") -> bool:
-    return bool(client.call("GET", "jobs", params={"state": "running", "limit": 1})["jobs"])
-
-
-def wait_for(client: "Client", job: Job, doing: str, *, even_unworked: bool = True) -> Job:
-    """The job once it has ended. Without `even_unworked`, also once it seems that no worker runs."""
-    started = worked = time.monotonic()
-    with Bar(doing) as bar:
-        while job["state"] in ACTIVE:
-            queued, now = job["state"] == "queued", time.monotonic()
-            bar.show(job["progress"], f"{doing} (queued)" if queued else doing)
-            if not queued or (now - worked > 1 and _running(client)):
-                worked = now
-            elif now - worked > _IDLE_SECONDS:
-                if not even_unworked:
-                    break
-                note(f"Job {job['id']} is still queued. If no worker runs, start one with `wavekin worker`.")
-                worked = math.inf
-            time.sleep(min(0.25, 0.01 + (now - started) / 10))
-            job = client.call("GET", "jobs", job["id"])
-    return job
-
-
-def check_succeeded(job: Job) -> None:
-    if job["state"] != "succeeded":
-        raise WavekinError(**job["error"] or {"code": "cancelled", "message": "The job was cancelled."})

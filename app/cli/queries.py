@@ -11,8 +11,9 @@ from app.cli.client import Client
 from app.errors import Invalid, WavekinError
 from app.formats.options import Reading
 
-_SENT_BYTES = 4 << 20
-_KEPT_BYTES = 128 << 20
+_SENT_BYTES = 4 << 20  # of a file that the server is asked to read
+_KEPT_BYTES = 128 << 20  # of series that stay in memory between the check and the search
+_QUERY_BYTES = 400  # that one takes beside its values
 _TOO_LARGE = ("file_too_large", "series_too_long", "body_too_large")
 
 
@@ -30,7 +31,7 @@ class Queries(NamedTuple):
 
 
 def _read_by_server(client: Client, collection: str, file: Path, options: dict[str, Any]) -> list[Query]:
-    """None at all if the file holds more than the server reads for a client."""
+    """Empty if the file holds more than the server reads for a client."""
     params = {"filename": name_of(file), **options}
     try:
         reply = client.call("POST", "collections", collection, "parse", params=params, content=file.read_bytes())
@@ -69,8 +70,15 @@ def read(client: Client, collection: dict[str, Any], file: Path, options: dict[s
     sent = _read_by_server(client, collection["name"], file, options) if file.stat().st_size <= _SENT_BYTES else []
     kept, total, labelled, size = list[Query](), 0, False, 0
     for query in sent or _read_here(collection, file, options):
-        total, labelled, size = total + 1, labelled or query.label is not None, size + query.values.nbytes + 400
-        kept.append(query) if size <= _KEPT_BYTES else kept.clear()
+        total, labelled, size = (
+            total + 1,
+            labelled or query.label is not None,
+            size + query.values.nbytes + _QUERY_BYTES,
+        )
+        if size <= _KEPT_BYTES:
+            kept.append(query)
+        else:
+            kept.clear()
     if not total:
         raise Invalid("empty_file", "The file holds no series.")
     return Queries(kept or _read_here(collection, file, options), total, labelled)

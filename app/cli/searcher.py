@@ -55,7 +55,7 @@ class Searcher:
         return self._client.call("POST", *self._path, "batch", params=params, content=body)["results"]  # type: ignore[no-any-return]
 
     def _ask(self, queries: list[Query]) -> Iterator[list[Answer]]:
-        """How long it takes settles the size of the next request."""
+        """One request, or smaller ones if it is too much. How long it takes settles the size of the next."""
         began = time.monotonic()
         try:
             replies = self._send(queries)
@@ -71,7 +71,7 @@ class Searcher:
             yield list(zip(queries, replies, strict=True))
 
     def answers(self, queries: Iterable[Query]) -> Iterator[list[Answer]]:
-        """Request by request."""
+        """The answers, a request's worth at a time."""
         waiting, points = list[Query](), 0
         for query in queries:
             waiting.append(query)

@@ -10,7 +10,8 @@ import typer
 from app.cli import display
 from app.cli.arguments import LOCAL, AsJson, Collection, File, Filter, Url, connect, json_object, on_disk
 from app.cli.options import flag, with_options
-from app.cli.progress import Bar, wait_for
+from app.cli.progress import Bar
+from app.cli.waiting import wait_for
 from app.errors import WavekinError
 from app.formats.options import Reading
 
@@ -34,7 +35,8 @@ MaxDistance = Annotated[
 ]
 
 
-def _open(url: str, collection: str) -> tuple["Client", dict[str, Any]]:
+def _connect_to(url: str, collection: str) -> tuple["Client", dict[str, Any]]:
+    """A client, and the collection's description."""
     client = connect(url)
     client.note_if_starting()
     return client, client.call("GET", "collections", collection)
@@ -50,6 +52,7 @@ def _search(
     as_json: bool,
     **fields: Any,
 ) -> None:
+    """Print the answer for each series of the file. `options` say how to read it, and `fields` what to search for."""
     from app.cli import queries, reports  # these bring NumPy
     from app.cli.searcher import Searcher
     from app.cli.sparklines import Sparklines
@@ -103,7 +106,7 @@ def query(
       wavekin query beats new.csv --measure dtw --params '{"radius": 5}'
       wavekin query pumps spike.csv --filter '{"site": "a"}'
     """
-    client, found = _open(url, collection)
+    client, found = _connect_to(url, collection)
     route = "subsequences" if inside or found["lengths"] == "any" else "query"
     if route == "subsequences" and recall is not None:
         raise typer.BadParameter("a search inside series is always exact.", param_hint=flag("recall"))
@@ -119,7 +122,7 @@ def _await_tuning(client: "Client", collection: dict[str, Any], wait: bool) -> N
     """Just after an import, the answers would otherwise be worse than those a few seconds later."""
     job = next((job for job in collection["active_jobs"] if job["kind"] == "tune"), None)
     if job and not collection["classifier"]["tuned"]:
-        job = wait_for(client, job, "Tuning first; --no-wait skips this", even_unworked=False) if wait else job
+        job = wait_for(client, job, "Tuning first; --no-wait skips this", may_give_up=True) if wait else job
         if job["state"] != "succeeded":
             display.note("The classifier is not tuned yet, so these answers may be less accurate.")
 
@@ -147,7 +150,7 @@ def classify(
       wavekin classify beats new.xlsx --measure dtw -k 3
       wavekin classify beats new.csv --json | jq -r '.results[].label'
     """
-    client, found = _open(url, collection)
+    client, found = _connect_to(url, collection)
     if measure != "euclidean" and not params:
         _await_tuning(client, found, not no_wait)
     fields = {"k": k, "measure": measure, "params": params, "filter": filter, "max_distance": max_distance}

@@ -30,6 +30,7 @@ logger = logging.getLogger("wavekin")
 
 
 def _open(config: Config, opener: Callable[[Config], Catalog] = open_catalog) -> Catalog:
+    """Start the log, open the store and migrate it."""
     logs.start(config)
     try:
         catalog = opener(config)
@@ -77,6 +78,7 @@ def _server(catalog: Catalog, config: Config, seat: Seat, on_ready: Callable[[],
 
 
 def serve(host: str, port: int, processes: int, *, worker: bool, with_demo: bool) -> None:
+    """Run the first API process, which supervises the other ones and the worker."""
     _check_exposure(host, config := Config())
     listener, catalog, stopping = _listen(host, port), _open(config), threading.Event()
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
@@ -115,7 +117,8 @@ def _replicate(listener: int, board: int, processes: int, number: int) -> None:
 
 
 def work() -> None:
-    _open(Config(), Catalog).database.close()
+    """Run a worker's processes alone."""
+    _open(Config(), Catalog).database.close()  # only to migrate, which needs no cluster
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     supervise(WORKER, stopping)

@@ -40,10 +40,12 @@ class Sparklines:
         self._own_left = self._left = 0 if b"?" in _LEVELS.encode(sys.stdout.encoding, "replace") else _MOST
 
     def own(self, values: Any) -> str:
+        """That of a query, from its (channels, length) values."""
         self._own_left -= 1
         return sparkline(values[0]) if self._own_left >= 0 else ""
 
     def stored(self, ids: Iterable[str], **stretch: int) -> dict[str, str]:
+        """Those of stored series by id, or of their stretch from `start` to `stop`."""
         wanted, drawn = list(dict.fromkeys(ids))[: self._left], dict[str, str]()
         for start in range(0, len(wanted), _AT_ONCE):
             body = {"ids": wanted[start : start + _AT_ONCE], "buckets": 8 * WIDTH, "channels": 1, **stretch}

@@ -13,10 +13,11 @@ from rich import filesize
 
 from app.cli import display
 from app.cli.arguments import LOCAL, STANDARD, AsJson, Collection, File, Filter, Url, connect, name_of, on_disk
-from app.cli.listings import settings_of
+from app.cli.collections import settings_of
 from app.cli.options import flag, with_options
 from app.cli.outputs import Force, whole
-from app.cli.progress import Bar, Job, check_succeeded, wait_for
+from app.cli.progress import Bar
+from app.cli.waiting import Job, check_succeeded, wait_for
 from app.errors import Invalid, NotFound
 from app.formats.options import Importing, Reading
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 Format = Literal["parquet", "csv", "ts"]
 
+# Guesses that are not worth a mention.
 _USUAL = {"id_column": "none", "time_column": "none", "channel_column": "none", "skip_rows": 0, "decimal": "."}
 
 

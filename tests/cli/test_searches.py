@@ -8,7 +8,7 @@ import pytest
 
 from app import limits
 from app.catalog import demo
-from app.cli import progress, queries, searcher
+from app.cli import queries, searcher, waiting
 from app.cli.client import Client
 from app.cli.sparklines import WIDTH, sparkline
 from tests import naive
@@ -161,7 +161,7 @@ def test_classify_waits_for_the_first_tuning_if_a_worker_runs(wavekin, server, w
     server.fill("c", {f"s{row}": one for row, one in enumerate(series)}, labels)
     np.save("q.npy", series[:1])
     with monkeypatch.context() as patch:
-        patch.setattr(progress, "_IDLE_SECONDS", 0)
+        patch.setattr(waiting, "_IDLE_SECONDS", 0)
         for options in ([], ["--no-wait"]):
             ended = wavekin("classify", "c", "q.npy", "--json", *options)
             assert not results_of(ended)[0]["tuned"]
