@@ -24,12 +24,17 @@ class Styled(NamedTuple):
     style: str
 
 
+def drop_output() -> None:
+    """Once stdout has failed, or its flush at exit would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def write(data: str | bytes) -> None:
     try:
         sys.stdout.buffer.write(data.encode(sys.stdout.encoding, "backslashreplace") if isinstance(data, str) else data)
         sys.stdout.buffer.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        drop_output()
         if isinstance(error, BrokenPipeError):
             raise typer.Exit(exits.BROKEN_PIPE) from None
         raise Invalid("cannot_write", f"The output cannot be written: {error.strerror}.") from None

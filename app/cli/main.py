@@ -1,12 +1,15 @@
 """The list of commands. Each imports what it needs only when it runs, so that the others start quickly."""
 
+import os
+import signal
 import sys
+from typing import NoReturn
 
 import typer
 
 from app import secret_files
-from app.cli import collections, display, exits, jobs, keys, operations, searches, serving, stack, transfers
-from app.errors import WavekinError
+from app.cli import collections, display, exits, jobs, keys, operations, outputs, searches, serving, stack, transfers
+from app.errors import Unavailable, WavekinError
 
 commands = typer.Typer(
     help="""Similarity search and classification for time series.
@@ -23,6 +26,10 @@ commands = typer.Typer(
 )
 
 _DATA, _SERVICE = "Work with data", "Run the service"
+_NO_DATABASE = (
+    "The database did not answer, for the cause that is logged above. "
+    "Check that it runs, and that WAVEKIN_DATABASE_URL, or else WAVEKIN_DATA_DIR, is right."
+)
 
 commands.command("import", rich_help_panel=_DATA)(transfers.import_file)
 commands.command(rich_help_panel=_DATA)(searches.query)
@@ -40,10 +47,32 @@ commands.command(rich_help_panel=_SERVICE)(operations.check)
 commands.command(hidden=True)(stack.make_secrets)
 
 
+def _replace_closed_streams() -> None:
+    """Python has None for those. Input is then empty, remarks are dropped, and results fail to be written."""
+    for name, flags, mode in (("stdin", os.O_RDONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, flags), mode, closefd=False))
+
+
+def _fail(message: str, code: int = exits.REFUSED) -> NoReturn:
+    display.note(f"wavekin: {message}")
+    sys.exit(code)
+
+
 def cli() -> None:
+    _replace_closed_streams()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(exits.TERMINATED))  # unwinds, so that no partial file is left
     try:
         secret_files.load()
         commands()
+    except exits.Unreachable as error:
+        _fail(error.message, exits.UNREACHABLE)
+    except Unavailable as error:  # of a store that this command opened itself
+        _fail(_NO_DATABASE if error.code == "database_unavailable" else error.message)
     except WavekinError as error:
-        display.note(f"wavekin: {error.message}")
-        sys.exit(exits.UNREACHABLE if isinstance(error, exits.Unreachable) else exits.REFUSED)
+        _fail(error.message)
+    except UnicodeEncodeError:
+        _fail("An argument is not UTF-8 text. Check the encoding of the terminal or the script.", exits.WRONG_USAGE)
+    except OSError as error:
+        display.drop_output()
+        _fail(outputs.cannot_use(error).message)

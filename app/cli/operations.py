@@ -1,17 +1,17 @@
 """Commands that act on the store itself, which WAVEKIN_DATA_DIR, WAVEKIN_DATABASE_URL and WAVEKIN_BLOB_URL name."""
 
 import io
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, cast
 
 import typer
 
+from app.cli import display
 from app.cli.arguments import STANDARD
-from app.cli.outputs import Force, whole
+from app.cli.outputs import Force, cannot_use, whole
 from app.errors import Invalid, Unavailable
 
 if TYPE_CHECKING:
@@ -21,21 +21,12 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def _on_files() -> Iterator[None]:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that nothing partial is left
-    try:
-        yield
-    except OSError as error:
-        raise Invalid("cannot_write", f"Cannot use {error.filename or 'a file'}: {error.strerror}.") from None
-
-
-@contextmanager
 def _store() -> Iterator[tuple["Database", "Blobs"]]:
     from app.config import Config
     from app.storage.blobs import Blobs
     from app.storage.database import Database
 
-    with _on_files(), closing(Database(config := Config())) as database:
+    with closing(Database(config := Config())) as database:
         yield database, Blobs(config, database)
 
 
@@ -51,7 +42,7 @@ def migrate() -> None:
             blobs.ping()
         except Unavailable:
             blobs.put(io.BytesIO(b"first"))  # SeaweedFS makes a bucket when it is first written to
-    print("The store is ready.", file=sys.stderr)
+    display.note("The store is ready.")
 
 
 def check() -> None:
@@ -62,7 +53,15 @@ def check() -> None:
     """
     with _store() as (database, blobs), database.reading():
         blobs.ping()
-    print("The database and the blob store answer.", file=sys.stderr)
+    display.note("The database and the blob store answer.")
+
+
+class _StandardOutput(io.RawIOBase):
+    """As a file that fails as every command's output does."""
+
+    def write(self, data: Any) -> int:
+        display.write(data)
+        return len(data)
 
 
 @contextmanager
@@ -71,12 +70,14 @@ def _writing(file: Path, force: bool) -> Iterator[BinaryIO]:
     from app.storage import disk
 
     if file == STANDARD:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        yield cast(BinaryIO, _StandardOutput())
         return
     with whole(file, force=force, private=True) as partial:
-        with _on_files(), partial.open("wb") as sink:
-            yield sink
+        try:
+            with partial.open("wb") as sink:
+                yield sink
+        except OSError as error:  # which may be the store's fault, and not this file's
+            raise cannot_use(error) from None
         disk.sync(partial)
     disk.sync(file.resolve().parent)
 
@@ -84,7 +85,7 @@ def _writing(file: Path, force: bool) -> Iterator[BinaryIO]:
 def _report(what: str, contents: "Contents") -> None:
     size = sum(blob["size"] for blob, _ in contents.blobs)
     counts = f"collections: {contents.collections}, blobs: {len(contents.blobs)}, their bytes: {size:,}"
-    print(f"{what} the store as of {contents.made_at} ({counts}).", file=sys.stderr)
+    display.note(f"{what} the store as of {contents.made_at} ({counts}).")
 
 
 def backup(
@@ -104,7 +105,7 @@ def backup(
     waiting.be_patient()
     if file == STANDARD and sys.stdout.isatty():
         raise Invalid("cannot_write", "A backup is not for a terminal. Name a file, or redirect the output.")
-    with _on_files(), _writing(file, force) as sink:
+    with _writing(file, force) as sink:
         contents = back_up(Config(), sink)
     _report("Saved", contents)
 
@@ -123,8 +124,7 @@ def restore(
 
     waiting.be_patient()
     if dry_run:
-        with _on_files():
-            _report("The backup is whole. It has", restoring.verify(file))
+        _report("The backup is whole. It has", restoring.verify(file))
     else:
         with _store() as (database, blobs):
             _report("Restored", restoring.restore(database, blobs, file))

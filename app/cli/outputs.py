@@ -14,6 +14,10 @@ from app.errors import Invalid
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
+def cannot_use(error: OSError) -> Invalid:
+    return Invalid("cannot_use", f"Cannot use {error.filename or 'a file'}: {error.strerror or error}.")
+
+
 @contextmanager
 def whole(file: Path, *, force: bool, private: bool = False) -> Iterator[Path]:
     """Where to write it meanwhile. Only its owner may read one that is `private`; another keeps its old mode."""

@@ -36,8 +36,10 @@ class Searcher:
 
     def __init__(self, client: Client, collection: str, route: str, fields: dict[str, Any]) -> None:
         self._client, self._path = client, ("collections", collection, route)
-        self._fields = {name: one for name, one in fields.items() if one is not None}
-        self._in_url = {name: one if name == "measure" else json.dumps(one) for name, one in self._fields.items()}
+        # The server is to judge them as they were typed: orjson would make NaN null, and fail on a huge integer.
+        given = {name: json.dumps(one) for name, one in fields.items() if one is not None}
+        self._fields: dict[str, Any] = {name: orjson.Fragment(text) for name, text in given.items()}
+        self._in_url = {name: fields[name] if name == "measure" else text for name, text in given.items()}
         self._batched = route != "subsequences"
         self._most = max(1, min(limits.BATCH, _RESULTS // fields["k"])) if self._batched else 1
         self._size = min(_FIRST, self._most)

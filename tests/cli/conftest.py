@@ -1,3 +1,4 @@
+import signal
 import sys
 import threading
 from typing import NamedTuple
@@ -32,7 +33,9 @@ def wavekin(monkeypatch, capfd, tmp_path):
         assert ended.code == code, ended
         return ended
 
-    return run
+    before = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, before)
 
 
 @pytest.fixture

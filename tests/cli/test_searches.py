@@ -83,6 +83,13 @@ def test_a_wrong_option_is_named_before_anything_is_sent(wavekin, ramps, bodies,
     assert not bodies
 
 
+@pytest.mark.parametrize("where", [[], ["--inside"]])
+def test_options_that_json_or_a_url_cannot_hold_are_refused(wavekin, ramps, where):
+    for options in (["-k", 10**30], ["--filter", '{"label": NaN}'], ["--filter", '{"label": "\udcff"}']):
+        wavekin("query", "c", "q.csv", *where, *options, code=1)
+    assert "not UTF-8" in wavekin("query", "c", "q.csv", *where, "--sheet", "\udcff", code=2).err
+
+
 def test_a_large_file_goes_in_parts_that_the_server_takes(wavekin, server, bodies, monkeypatch):
     rng = np.random.default_rng(0)
     stored, asked = {f"s{row}": rng.normal(size=(2, 5)) for row in range(4)}, rng.normal(size=(limits.BATCH + 1, 2, 5))

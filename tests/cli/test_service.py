@@ -271,6 +271,7 @@ def test_a_server_that_cannot_start_says_why(tmp_path):
             assert ended.returncode == 1
             assert words in ended.stderr
             assert "Traceback" not in ended.stderr
+    assert "Check that it runs, and that WAVEKIN_DATABASE_URL" in ended.stderr.splitlines()[-1]
 
 
 def test_a_wheel_serves_from_outside_the_checkout(tmp_path):

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -77,14 +78,41 @@ def test_ctrl_c_cancels_an_import(server):
     assert [job["state"] for job in server.get("/v1/jobs", collection="stopped")["jobs"]] == ["cancelled"]
 
 
-@pytest.mark.parametrize("words", [["query", "c", "q.npy"], ["export", "c", "-"]])
-def test_a_reader_that_leaves_ends_the_command_quietly(server, words):
+@pytest.mark.parametrize("words", [["query", "c", "q.npy"], ["export", "c", "-"], ["backup", "-"]])
+def test_a_reader_that_leaves_ends_the_command_quietly(server, words, monkeypatch):
+    monkeypatch.setenv("WAVEKIN_DATA_DIR", str(server.config.data_dir))
     np.save("q.npy", np.random.default_rng(0).normal(size=(2000, 16)))
     server.upload("c", "q.npy", Path("q.npy").read_bytes())
     with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("collections >&-", "The output cannot be written"),
+        ("--help >&-", "Bad file descriptor"),
+        ("query c - <&-", "no series"),
+        ("collections c --delete <&-", "--yes"),
+        ("collections none 2>&-", ""),
+    ],
+)
+def test_a_closed_stream_is_no_traceback(server, line, words):
+    server.fill("c", {"a": [1, 2]})
+    ended = subprocess.run(["sh", "-c", f'exec "$@" {line}', "sh", *COMMAND], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout, ended.stderr.count("\n")) == (1, "", bool(words)), ended.stderr
+    assert words in ended.stderr
+
+
+def test_a_terminated_export_leaves_no_partial_file():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"127.0.0.1:{silent.getsockname()[1]}"
+        with subprocess.Popen([*COMMAND, "export", "c", "c.csv", "--url", url]) as process, silent.accept()[0]:
+            assert list(Path().iterdir())
+            process.terminate()
+            assert (process.wait(), list(Path().iterdir())) == (143, [])
 
 
 def test_an_output_that_is_not_unicode_gets_no_sparklines(server, monkeypatch):
