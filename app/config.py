@@ -11,7 +11,9 @@ from app.errors import Invalid
 
 
 class Config(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="WAVEKIN_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="WAVEKIN_", env_ignore_empty=True, str_strip_whitespace=True, frozen=True
+    )
 
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("wavekin"))
     database_url: str | None = None

@@ -7,7 +7,7 @@ from tests.service import error_of, running
 
 
 def test_a_key_guards_all_but_health_and_docs(tmp_path):
-    with running(Config(data_dir=tmp_path, api_key="sésame")) as service:
+    with running(Config(data_dir=tmp_path, api_key="sésame\n")) as service:  # as `echo` leaves a secret
         for path in ("/healthz", "/readyz", "/docs", "/openapi.json"):
             assert service.request("GET", path).status_code == 200
         for wrong in (b"", b"Bearer", b"Bearer s", "Basic sésame".encode(), b"Bearer \xff"):
