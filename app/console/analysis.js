@@ -4,7 +4,7 @@ import { at, get, post, send } from "./api.js";
 import { curlBox } from "./curl.js";
 import { h } from "./dom.js";
 import { finished } from "./jobs.js";
-import { note } from "./routes.js";
+import { keepInAddress } from "./routes.js";
 import { form, slot } from "./widgets.js";
 
 /** `body()` reads the `fields`, `draw(result, signal)` shows the outcome, and `intro` stands in until there is one. */
@@ -12,7 +12,7 @@ export function analysis({ collection, params, signal }, { route, action, fields
   const [command, result] = [h("div"), slot(signal)];
   const watch = (request) => result.show(async (watching) => {
     const job = await send(request(), watching);
-    note({ job: job.id });
+    keepInAddress({ job: job.id });
     result.ariaBusy = "false";
     return draw(await finished(job, result, watching), watching);
   });

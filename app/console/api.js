@@ -13,6 +13,7 @@ export const key = {
   set: (value) => (value ? sessionStorage.setItem("key", value) : sessionStorage.removeItem("key")),
 };
 
+/** The path of a collection, or of one of its routes. */
 export const at = (name, route = "") => `v1/collections/${encodeURIComponent(name)}${route}`;
 export const get = (path, params) => ({ method: "GET", path, params });
 export const post = (path, json) => ({ method: "POST", path, json });

@@ -11,6 +11,7 @@ function fill(element, props, children) {
   return put(element, children);
 }
 
+/** Replace an element's children. Lists are flattened, and null and false are left out. */
 export function put(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;

@@ -4,7 +4,7 @@ import { get, send } from "./api.js";
 import { h } from "./dom.js";
 import { field, select, slot } from "./widgets.js";
 
-let described;
+let described; // the OpenAPI file, once it is fetched
 
 /** A view has one of these at most, and a file that is dropped anywhere on the page goes to it. */
 export function dropZone(title, signal, onFile) {

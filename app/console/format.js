@@ -22,8 +22,9 @@ export const MEASURES = {
   learned: "Learned",
 };
 
-export const paramsText = (params) => Object.entries(params).map((pair) => pair.join(" ")).join(", ");
+const paramsText = (params) => Object.entries(params).map((pair) => pair.join(" ")).join(", ");
 export const measureText = ({ measure, params }) => [MEASURES[measure], paramsText(params)].filter(Boolean).join(", ");
+export const hasLabels = (collection) => Object.keys(collection.labels).length > 0;
 export const channelName = (collection, index) => collection.channel_names?.[index] ?? `channel ${index}`;
 
 export function collectionFacts({ count, length, lengths, channels, labels }) {

@@ -5,7 +5,7 @@ import { h, put } from "./dom.js";
 import { percent } from "./format.js";
 import { button, problem } from "./widgets.js";
 
-export const KINDS = {
+const KINDS = {
   import: "Importing",
   tune: "Training the classifier",
   index: "Building the index",
@@ -15,9 +15,10 @@ export const KINDS = {
   cluster: "Clustering",
 };
 
-const UNCLAIMED_SECONDS = 20;
+const UNCLAIMED_SECONDS = 20; // in the queue, after which the row asks whether a worker runs
 
-export const isActive = (job) => job.state === "queued" || job.state === "running";
+export const titleOf = ({ kind }) => KINDS[kind] ?? kind;
+const isActive = (job) => job.state === "queued" || job.state === "running";
 
 /** A row with a bar. It is updated in place, so that its button keeps the focus. */
 export function progressRow(title, onCancel) {
@@ -31,9 +32,10 @@ export function progressRow(title, onCancel) {
   return row;
 }
 
-export function jobRow({ id, kind }) {
-  const cancel = () => send(post(`v1/jobs/${id}/cancel`, {})).catch((error) => row.append(problem(error)));
-  const row = progressRow(KINDS[kind] ?? kind, cancel);
+/** A job's progress row. `follow(job)` shows its newest state. */
+export function jobRow(job) {
+  const cancel = () => send(post(`v1/jobs/${job.id}/cancel`, {})).catch((error) => row.append(problem(error)));
+  const row = progressRow(titleOf(job), cancel);
   const since = Date.now();
   row.follow = ({ state, progress }) => {
     if (state !== "queued") return row.update(progress);

@@ -10,7 +10,7 @@ import { signIn } from "./views/sign-in.js";
 import { problem } from "./widgets.js";
 
 const [main, signOut] = [document.querySelector("main"), document.querySelector("#sign-out")];
-let leaving;
+let leaving; // aborts whatever the present view still fetches
 
 async function render(view) {
   const first = !leaving;

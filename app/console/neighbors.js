@@ -10,13 +10,14 @@ import { plot, zoomer } from "./plot.js";
 import { link } from "./routes.js";
 import { card, channelSelect, chip, choices, empty, hint, shortened, slot, toneOf } from "./widgets.js";
 
-const MOST_SWEEPS = 200; // in 600 pixels
+const MOST_SWEEPS = 200; // of its own range, that a line can show in 600 pixels
 const OVERLAID = 10;
 const OVERLAID_VALUES = 200_000; // that are fetched for all but the chosen neighbour
 
 export const statsText = (reply) =>
   `${measureText(reply)} · ${reply.stats.exact ? "exact" : "approximate"} · ${whole(reply.stats.examined)} examined in ${number(reply.stats.took_ms, 2)} ms`;
 
+/** The line for a neighbour or a match in a list. */
 export const hit = (collection, { id, label, distance }, outline, where) => [
   sparkline(outline, toneOf(collection, label)),
   h("span.about", {}, shortened(id), h("span.row", {}, where && h("span.hint", {}, where), chip(collection, label))),

@@ -53,3 +53,7 @@ export function searchOptions({ measures = Object.keys(MEASURES), measure, tuned
     h("details", {}, h("summary", {}, "More options"), h("div.stack", {}, field("Filter", filter), more)));
   return { element, read };
 }
+
+/** What `searchOptions` takes where neighbours vote. */
+export const votingOptions = ({ classifier }) =>
+  ({ measure: "auto", tuned: classifier.measures, k: { label: "Voters", value: 1, max: 100 } });

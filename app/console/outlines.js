@@ -11,7 +11,7 @@ export async function thumbnails(name, ids, signal, stretch = {}) {
   return (await send(thumbnailsRequest(name, { ids, ...stretch }), signal)).series;
 }
 
-export const channelsOf = (values) => (Array.isArray(values[0]) ? values : [values]);
+const channelsOf = (values) => (Array.isArray(values[0]) ? values : [values]);
 
 export function extent(values) {
   let [low, high] = [Infinity, -Infinity];

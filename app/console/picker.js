@@ -15,6 +15,8 @@ const gallery = (collection, items, outline, onPick, chosen) =>
   choices("gallery", "Series", items, (one) => [sparkline(outline(one), toneOf(collection, one.label)), shortened(one.id)],
     onPick, chosen);
 
+// Each source gives {element, read, ready}. `ready()` says whether it has a query yet.
+
 function stored({ collection, params, signal, stretches, run }) {
   const id = h("input", { value: params.id, autocapitalize: "off", onchange: run });
   const [start, stop] = ["start", "stop"].map((name) => h("input", { type: "number", min: 0, value: params[name], onchange: run }));
@@ -107,7 +109,11 @@ function pasted({ collection }) {
  * may have any length. With `wholeFile`, the view lists a file's series itself.
  */
 export function picker(page, { first, run, stretches = false, wholeFile = false }) {
-  const context = { ...page, run, stretches, wholeFile, onDrop: () => (tabs.querySelectorAll("input")[1].click(), run()) };
+  const onDrop = () => {
+    tabs.querySelectorAll("input")[Object.keys(sources).indexOf("File")].click();
+    run();
+  };
+  const context = { ...page, run, stretches, wholeFile, onDrop };
   const sources = { Stored: stored(context), File: fromFile(context), Draw: drawn(context), Paste: pasted(context) };
   let current = page.params.id ? "Stored" : first;
   const body = h("div", {}, sources[current].element);

@@ -12,7 +12,7 @@ export function here() {
 }
 
 /** Keep the address in step with a view, without drawing it again. */
-export function note(params) {
+export function keepInAddress(params) {
   const { name, view } = here();
   history.replaceState(null, "", link(name, view, params));
 }

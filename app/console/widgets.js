@@ -22,6 +22,7 @@ export function shortened(id) {
   return h("span.id", { title: id }, h("span.name", {}, head), h("span", {}, tail));
 }
 
+/** An error. One that may pass gets a button that calls `retry`. */
 export function problem(error, retry) {
   const passing = retry && (error.status === 0 || error.status >= 500);
   return h("div.problem", { role: "alert" }, h("p", {}, error.message), passing && button("Try again", retry));

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { searchOptions } from "./options.js";
 import { picker } from "./picker.js";
-import { note } from "./routes.js";
+import { keepInAddress } from "./routes.js";
 import { form, slot } from "./widgets.js";
 
 /** `answer(asked, fields, signal)` draws the reply to what the picker and the options give. */
@@ -12,7 +12,7 @@ export function workbench(page, { action, picking, options, intro, answer }) {
   const run = () => result.show(async (signal) => {
     const asked = await source.read(signal);
     signal.throwIfAborted();
-    note(asked.query.id ? asked.query : {});
+    keepInAddress(asked.query.id ? asked.query : {});
     return answer(asked, fields.read(), signal, result);
   });
   const source = picker(page, { ...picking, run });

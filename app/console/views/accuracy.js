@@ -3,9 +3,9 @@
 import { analysis } from "../analysis.js";
 import { get, send } from "../api.js";
 import { h } from "../dom.js";
-import { measureText, number, percent, seriesCount, whole } from "../format.js";
+import { hasLabels, measureText, number, percent, seriesCount, whole } from "../format.js";
 import { heatmap } from "../heatmap.js";
-import { searchOptions } from "../options.js";
+import { searchOptions, votingOptions } from "../options.js";
 import { link } from "../routes.js";
 import { card, chip, empty, field, figure, hint, select, table } from "../widgets.js";
 
@@ -55,9 +55,9 @@ function report(collection, result) {
 export async function accuracy(page) {
   const { collection, signal } = page;
   const { collections } = await send(get("v1/collections"), signal);
-  const others = collections.filter((one) => one.name !== collection.name && one.lengths !== "any" && Object.keys(one.labels).length);
+  const others = collections.filter((one) => one.name !== collection.name && one.lengths !== "any" && hasLabels(one));
   const test = select([["", "Itself, by cross-validation"], ...others.map((one) => [one.name, one.name])]);
-  const options = searchOptions({ measure: "auto", tuned: collection.classifier.measures, k: { label: "Voters", value: 1, max: 100 } });
+  const options = searchOptions(votingOptions(collection));
   return analysis(page, {
     route: "/evaluations",
     action: "Evaluate",

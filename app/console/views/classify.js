@@ -7,6 +7,7 @@ import { downloadCsv } from "../files.js";
 import { counted, percent, seriesCount, whole } from "../format.js";
 import { progressRow } from "../jobs.js";
 import { neighborsOf } from "../neighbors.js";
+import { votingOptions } from "../options.js";
 import { outlineOf, sparkline } from "../outlines.js";
 import { bars, button, card, chip, choices, empty, figure, hint, shortened, slot, toneOf } from "../widgets.js";
 import { workbench } from "../workbench.js";
@@ -22,6 +23,7 @@ function tally(collection, counts, text) {
     ({ name: label ?? "no class", share: count / total, text: text(count), tone: toneOf(collection, label) })));
 }
 
+/** One query's class, votes and neighbours. `known` is its reply, if a batch has given that already. */
 async function verdict(collection, asked, fields, signal, known) {
   const request = post(at(collection.name, "/classify"), { ...fields, ...asked.query });
   const reply = known ?? (await send(request, signal));
@@ -112,7 +114,7 @@ export function classify(page) {
   return workbench(page, {
     action: "Classify",
     picking: { first: "File", wholeFile: true },
-    options: { measure: "auto", tuned: collection.classifier.measures, k: { label: "Voters", value: 1, max: 100 } },
+    options: votingOptions(collection),
     intro: empty("What is it?", hint("Drop a file to classify every series in it, or draw, paste or pick one. Nothing is stored.")),
     async answer(asked, fields, signal, place) {
       if (!asked.file) return verdict(collection, asked, fields, signal);

@@ -2,7 +2,7 @@
 
 import { at, get, pause, send } from "../api.js";
 import { h, put } from "../dom.js";
-import { collectionFacts, MEASURES, percent } from "../format.js";
+import { collectionFacts, hasLabels, MEASURES, percent } from "../format.js";
 import { importReport } from "../importer.js";
 import { jobRow } from "../jobs.js";
 import { go, link } from "../routes.js";
@@ -18,6 +18,7 @@ import { series } from "./series.js";
 import { training } from "./training.js";
 
 // `whole` views compare whole series, which recordings do not allow. `labels` views need classes.
+// A view with a `job` shows the progress of that kind itself, and one with a `tab` lies under another's.
 const VIEWS = new Map(Object.entries({
   series: { title: "Series", draw: series },
   one: { tab: "series", draw: one },
@@ -30,7 +31,6 @@ const VIEWS = new Map(Object.entries({
   data: { title: "Data and jobs", draw: data },
 }));
 
-const hasLabels = (collection) => Object.keys(collection.labels).length > 0;
 const suits = (view, collection) => !view.whole || collection.lengths !== "any";
 
 function content(view, page) {

@@ -5,17 +5,17 @@ import { curl, curlBox, quoted } from "../curl.js";
 import { h } from "../dom.js";
 import { number, seriesCount } from "../format.js";
 import { importer } from "../importer.js";
-import { KINDS } from "../jobs.js";
+import { titleOf } from "../jobs.js";
 import { go, link } from "../routes.js";
 import { button, card, hint, slot, table } from "../widgets.js";
 
 const SETTINGS = ["length", "channels", "channel_names", "normalize", "lengths", "missing", "group_by", "shards"];
-const RESULTS = { evaluate: "accuracy", cluster: "clusters" };
+const RESULTS = { evaluate: "accuracy", cluster: "clusters" }; // the view that shows each kind's result
 
 function jobs({ collection: { name }, signal, changes }, activeIds) {
   const request = get("v1/jobs", { collection: name, limit: 20 });
   const row = (job) => [
-    KINDS[job.kind] ?? job.kind,
+    titleOf(job),
     h(`span.state.${job.state}`, {}, job.state),
     new Date(1000 * job.created_at).toLocaleString(),
     job.finished_at && `${number(job.finished_at - job.created_at, 2)} s`,

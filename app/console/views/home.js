@@ -5,7 +5,7 @@ import { curlBox } from "../curl.js";
 import { h } from "../dom.js";
 import { collectionFacts, percent } from "../format.js";
 import { importer } from "../importer.js";
-import { KINDS } from "../jobs.js";
+import { titleOf } from "../jobs.js";
 import { sparkline, thumbnailsRequest } from "../outlines.js";
 import { link } from "../routes.js";
 import { field, hint, problem, toneOf } from "../widgets.js";
@@ -33,7 +33,7 @@ function tile(collection, signal) {
   }, { rootMargin: "400px" });
   watcher.observe(glimpse);
   signal.addEventListener("abort", () => watcher.disconnect());
-  const state = job ? `${KINDS[job.kind] ?? job.kind}…` : classifier.tuned && `${percent(classifier.accuracy)} accurate`;
+  const state = job ? `${titleOf(job)}…` : classifier.tuned && `${percent(classifier.accuracy)} accurate`;
   return h("a.card.tile", { href: link(name) },
     h("div.row.spread", {}, h("h3.name", {}, name), state && h("span.badge", {}, state)), glimpse, hint(collectionFacts(collection)));
 }

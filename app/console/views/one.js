@@ -1,8 +1,9 @@
 // One series, with all its channels and its metadata.
 
 import { h } from "../dom.js";
+import { hasLabels } from "../format.js";
 import { thumbnails } from "../outlines.js";
-import { go, link, note } from "../routes.js";
+import { go, keepInAddress, link } from "../routes.js";
 import { viewer } from "../viewer.js";
 import { button, card, chip, select, slot, table } from "../widgets.js";
 
@@ -20,7 +21,7 @@ export function one({ collection, params, signal }) {
       channels: () => Array.from({ length: Math.min(AT_ONCE, channels - group.value) }, (_, index) => +group.value + index),
       height: channels > 1 ? 130 : 340,
       withCurl: true,
-      onZoom: (stretch) => note({ id, ...(stretch.stop - stretch.start < length && stretch) }),
+      onZoom: (stretch) => keepInAddress({ id, ...(stretch.stop - stretch.start < length && stretch) }),
     });
     shown.set(+params.start || 0, +params.stop || length);
     const ask = (view, text) => h("a.button", { href: link(name, view, { id }) }, text);
@@ -29,7 +30,7 @@ export function one({ collection, params, signal }) {
       card([id, " ", chip(collection, label)], h("div.row", {}, firsts.length > 1 && group, shown.controls),
         shown.element,
         h("div.row", {},
-          collection.lengths !== "any" && [ask("search", "Find its neighbours"), Object.keys(collection.labels).length > 0 && ask("classify", "Classify it")],
+          collection.lengths !== "any" && [ask("search", "Find its neighbours"), hasLabels(collection) && ask("classify", "Classify it")],
           button("Find the stretch that is shown", () => go(link(name, "patterns", { id, ...shown.stretch() }))))),
       facts.length > 0 && card("Metadata", null, table(["Key", "Value"], facts)),
     ];

@@ -3,7 +3,7 @@
 import { at, get, post, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { h, put } from "../dom.js";
-import { counted, MEASURES, measureText, number, percent, seriesCount, whole } from "../format.js";
+import { counted, hasLabels, MEASURES, measureText, number, percent, seriesCount, whole } from "../format.js";
 import { heatmap } from "../heatmap.js";
 import { finished } from "../jobs.js";
 import { extent } from "../outlines.js";
@@ -116,7 +116,7 @@ function part(page, { title, action, route, read, draw }) {
 }
 
 export const training = (page) => [
-  Object.keys(page.collection.labels).length > 0 && part(page, {
+  hasLabels(page.collection) && part(page, {
     title: "Classifier", action: "Tune now", route: "/tune",
     read: (collection) => collection.classifier,
     draw: (state) => (state.tuned ? classifier(state) : h("div.card", {}, hint("Not tuned yet. Tuning starts by itself once there are two classes."))),
