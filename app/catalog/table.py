@@ -48,6 +48,13 @@ class Table:
         self._timed = False
         self._appended: dict[int, tuple[Piece, ...]] = {}  # by row; replaced, and never changed
 
+    def reserve(self, count: int) -> None:
+        """Make room for so many more rows, which spares growing part by part."""
+        with self._ids_lock:
+            self._ids.reserve(count)
+        for column in (self._earlier, self._places, self._serials, self._alive, self._labels, self._metadata):
+            column.reserve(count)
+
     def apply(self, part: pa.Table, channels: int, first_serial: int) -> int:
         """Replay one part of a commit, and return the next serial number."""
         operation, ids = parts.operation_of(part), parts.texts_of(part["id"].chunk(0))

@@ -217,6 +217,8 @@ class View:
         stored = any(commit.blobs for commit in commits)
         with garbage.pinned(self.blobs.database, lazily=True) if stored else nullcontext():
             read = runs_of(self.blobs, commits, self.share, serial)
+        if not old:
+            table.reserve(sum(len(part) for tables, _ in read for part in tables if operation_of(part) == UPSERT))
         try:
             for tables, written in read:
                 for part in tables:

@@ -86,16 +86,19 @@ class IdTable:
     def texts(self) -> Texts:
         return self._ids.texts
 
+    def reserve(self, count: int) -> None:
+        """Make room for so many more rows. Each time that the table grows, every id is hashed again."""
+        if (needed := 3 * (len(self._ids) + count) // 2) >= len(self._slots):
+            self._slots = np.full(1 << needed.bit_length(), -1, np.int32)
+            _insert(self.texts, self._slots, 0, np.empty(len(self._ids), np.int64))
+
     def add(self, ids: Texts) -> Array:
         """Append rows. For each, the row that had its id until now, or -1."""
-        first = len(self._ids)
+        first, earlier = len(self._ids), np.empty(len(ids.offsets) - 1, np.int64)
+        self.reserve(len(earlier))
         self._ids.extend(ids)
-        count, start = len(self._ids), first
-        if 3 * count > 2 * len(self._slots):
-            self._slots, start = np.full(1 << (2 * count).bit_length(), -1, np.int32), 0
-        earlier = np.empty(count - start, np.int64)
-        _insert(self.texts, self._slots, start, earlier)
-        return earlier[first - start :]
+        _insert(self.texts, self._slots, first, earlier)
+        return earlier
 
     def find(self, ids: Texts) -> Array:
         """Each id's newest row, or -1."""

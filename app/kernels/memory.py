@@ -62,7 +62,7 @@ class Growing:
         self._move(len(self._buffer))
         self.array[rows] = values
 
-    def _move(self, capacity: int) -> None:
-        moved = _unfilled((capacity, *self._buffer.shape[1:]), self._buffer.dtype)
+    def _move(self, room: int) -> None:
+        moved = _unfilled((room, *self._buffer.shape[1:]), self._buffer.dtype)
         moved[: len(self.array)] = self.array
         self._buffer, self.array = moved, moved[: len(self.array)]
