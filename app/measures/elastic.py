@@ -10,7 +10,7 @@ from pydantic import Field
 from app.kernels.best import Best
 from app.kernels.jit import Array
 from app.kernels.rows import Shape
-from app.measures import elastic_search, product
+from app.measures import elastic_search, euclidean_scan, product
 from app.measures.base import Measure, Tuning
 from app.measures.corpus import Corpus, Queries
 from app.measures.recurrence import Recurrence, cells_of
@@ -60,7 +60,7 @@ class Euclidean(Elastic):
 
     def search(self, corpus: Corpus, queries: Queries, best: Best) -> None:
         if len(queries.places) < product.FEWEST_QUERIES:
-            return super().search(corpus, queries, best)
+            return euclidean_scan.search(corpus, queries, best)
         return product.search(corpus.rows, corpus.caches.frame_for(corpus.rows), queries, best)
 
 

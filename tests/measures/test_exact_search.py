@@ -90,3 +90,12 @@ def test_a_matrix_product_gives_a_batch_the_answers_that_each_query_gets_alone(s
         alone = Euclidean().nearest(corpus, queries.part(slice(query, query + 1)), k)
         assert (together.rows[query] == alone.rows[0]).all()
         assert (together.distances[query] == alone.distances[0]).all()
+
+
+@pytest.mark.parametrize("length", [16, 50_000])
+def test_a_scan_orders_series_that_float32_cannot_tell_apart(length):
+    rng = np.random.default_rng(0)
+    query, other = rng.normal(size=(2, 1, 1, length))
+    stored = other + 1e-8 * rng.normal(size=(60, 1, length))
+    best = Euclidean().nearest(samples.corpus(stored, False), samples.queries(query, np.ones(60, bool)), 5)
+    assert best.rows[0].tolist() == np.linalg.norm(stored - query, axis=(1, 2)).argsort()[:5].tolist()
