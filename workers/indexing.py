@@ -19,9 +19,10 @@ from app.catalog.collection import Collection
 from app.catalog.derived import INDEX
 from app.catalog.requests import WIDEST, Indexing, check_indexable
 from app.catalog.view import Snapshot
-from app.index import building, sax, summaries
+from app.index import building, quality, sax, summaries
 from app.index.codebook import Codebook, fit_codebook
-from app.index.index import Index, codebook_of
+from app.index.index import Index
+from app.index.stored import arrays_of, codebook_of
 from app.index.summaries import Linear, Summary, summarise, summary_of
 from app.kernels import pool
 from app.kernels.frame import fit_frame, narrowed
@@ -102,7 +103,7 @@ def _carry_over(collection: Collection, rows: Rows, members: Array) -> Model | N
     if not (encoder := next(filter(None, collection.each(_encoder_of)), None)):
         return None
     book, summary = encoder
-    if building.has_drifted(rows, members, book, fit_codebook(rows.shape, book.frame, rows.places[members])):
+    if quality.has_drifted(rows, members, book, fit_codebook(rows.shape, book.frame, rows.places[members])):
         return None
     return Model(book, summary, None, previous.info["model"], carried=True)
 
@@ -146,12 +147,12 @@ def _build(task: Task, snapshot: Snapshot, model: Model, is_fold: bool) -> Artif
             report, calibrated_at = previous.info["report"], previous.info["calibrated_at"]
         else:
             index, report = building.calibrated(index, rows, task.stage(0.6, 0.95))
-            report["summaries"] = building.compare_summaries(index, rows, name, by_position)
+            report["summaries"] = quality.compare_summaries(index, rows, name, by_position)
             calibrated_at = snapshot.record.tally.changed
     sizes = {
         "series": len(members),
         "leaves": len(index.centres),
-        "bytes": sum(array.nbytes for array in index.arrays().values()) + index.layout.codes.rows.nbytes,
+        "bytes": sum(array.nbytes for array in arrays_of(index).values()) + index.layout.codes.rows.nbytes,
     }
     info = {
         "summary": name,

@@ -17,6 +17,7 @@ from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns
 from app.errors import Unavailable
 from app.index.index import Index
+from app.index.stored import arrays_of, index_of
 from app.kernels.jit import Array
 from app.kernels.memory import aligned_copy
 from app.measures import dcs_search, space
@@ -51,13 +52,12 @@ def own_artifacts(artifacts: dict[str, Artifact], share: Share) -> dict[str, Art
 
 def index_arrays(columns: Columns, index: Index, summaries: Array) -> Arrays:
     """`summaries` are in the order of the index's positions. They spare a later build from embedding again."""
-    return index.arrays() | {"serials": columns.serials[index.layout.codes.rows], "summaries": summaries}
+    return arrays_of(index) | {"serials": columns.serials[index.layout.codes.rows], "summaries": summaries}
 
 
 def _attach_index(artifact: Artifact, stored: Arrays, columns: Columns, corpus: Corpus) -> Index:
-    return Index.of(
-        stored, columns.rows_of(stored["serials"]), int(np.searchsorted(columns.serials, artifact.tally.written))
-    )
+    covered = int(np.searchsorted(columns.serials, artifact.tally.written))
+    return index_of(stored, columns.rows_of(stored["serials"]), covered)
 
 
 def dictionary_arrays(columns: Columns, corpus: Corpus, rule: Rule) -> Arrays:

@@ -29,6 +29,7 @@ from app.kernels.jit import Array
 from app.measures.base import Measure
 from app.measures.corpus import Queries, unseeded
 from app.measures.elastic import Euclidean
+from app.measures.product import FEWEST_QUERIES
 
 _SEEDED_FROM = 8192  # rows; with fewer, a measure finds its own likely neighbours faster
 _FEW_NEIGHBORS, _NEIGHBOR_BYTES = 1024, 512  # what each takes in memory, besides its text
@@ -77,13 +78,13 @@ def _by_index(
     rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed[None]), None
     every_live_row = allowed is snapshot.columns.alive  # which spares the quickest queries a pass over the mask
     if not every_live_row and (few := index.if_few(allowed)) is not None:
-        return index.nearest(rows, request._replace(only=few), Plan(0, 0, True), k, search.within)
+        return index.nearest(rows, request._replace(only=few), Plan(0, 0, exact=True), k, search.within)
     if search.budget is not None and search.budget < snapshot.columns.count:
-        plan = Plan(0, max(search.budget, k), False)
+        plan = Plan(0, max(search.budget, k), exact=False)
         request = request._replace(visits=index.leaves_by_summary(rows, places, plan.budget))
     elif search.recall is not None and search.recall < 1:
         plan = index.plan_for(k, search.recall)
-    if plan is None and index.prunes_too_little(len(places)):
+    if plan is None and len(places) >= FEWEST_QUERIES and index.prunes_too_little(len(places)):
         best = Euclidean().nearest(snapshot.corpus, unseeded(places, allowed[None]), k, search.within)
         return best, np.ones(len(places), np.bool_)
     return index.nearest(rows, request, plan or index.exact_plan(k), k, search.within)

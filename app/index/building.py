@@ -1,4 +1,4 @@
-"""The steps of a build that follow the summaries: the graph where it is needed, and the calibration."""
+"""The steps of a build that search an index: for its graph, its calibration, and the pairs that SEAnet trains on."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,12 +10,12 @@ from app.index import calibration, summaries
 from app.index.codebook import Codebook
 from app.index.effort import curve_of
 from app.index.graph import CANDIDATES, link, unlinked
-from app.index.index import Index, curves_of, looseness_of, plain_request
+from app.index.index import Index, plain_request
 from app.index.search import Plan
-from app.index.summaries import Linear, Summary
-from app.kernels.frame import narrowed
+from app.index.stored import curves_of, numbers_of
+from app.index.summaries import Linear
 from app.kernels.jit import Array
-from app.kernels.rows import Rows, rows_in
+from app.kernels.rows import Rows
 
 _WALK_BYTES = 60_000  # about what a walk reads. Leaves that reach a recall of 0.95 in as little need no graph
 GRAPH_FROM = 20_000  # series; with fewer, an exact search is about as fast as a walk
@@ -34,12 +34,13 @@ def calibrated(index: Index, rows: Rows, progress: Callable[[float], None]) -> t
     """The index with its graph and its curves, and the curves for display."""
     rehearsal, book, count = calibration.Rehearsal(index, rows), index.layout.book, len(index.layout.codes.rows)
     progress(0.1)
-    leaves_alone = Plan(0, _WALK_BYTES // book.head_size, False)
+    leaves_alone = Plan(0, _WALK_BYTES // book.head_size, exact=False)
     if count >= GRAPH_FROM and rehearsal.measure(index.without(rehearsal.held), leaves_alone, 10).recall < 0.95:
         index = index.with_graph(unlinked(count))
         link(book, index.layout.codes, index.layout.graph, np.delete(np.arange(count), rehearsal.held))
     progress(0.7)
-    curves = {k: calibration.curve(index.without(rehearsal.held), rehearsal, k) for k in calibration.KS}
+    rest = index.without(rehearsal.held)
+    curves = {k: calibration.curve(rest, rehearsal, k) for k in calibration.KS}
     progress(0.85)
     if index.has_graph:
         _join(index, rows, np.sort(rehearsal.held))
@@ -51,16 +52,13 @@ def calibrated(index: Index, rows: Rows, progress: Callable[[float], None]) -> t
         for k, curve in curves.items()
     }
     stored = {k: curve_of([point[:2] for point in curve]) for k, curve in curves.items()}
-    return replace(index, curves=stored, loose=rehearsal.looseness(index)), {
-        "graph": index.has_graph,
-        "queries": len(rehearsal),
-        "recall": shown,
-    }
+    report = {"graph": index.has_graph, "queries": len(rehearsal), "recall": shown}
+    return replace(index, curves=stored, loose=rehearsal.looseness(index)), report
 
 
 def carried_over(index: Index, rows: Rows, stored: dict[str, Array], rows_then: Array) -> Index:
     """The index with the calibration and the graph of a stored one, whose series are now at `rows_then`, or -1."""
-    index, graph = replace(index, curves=curves_of(stored), loose=looseness_of(stored)), stored["graph"]
+    index, graph = replace(index, curves=curves_of(stored), loose=numbers_of(stored).loose), stored["graph"]
     if not graph.shape[1]:
         return index
     moved = np.append(index.layout.positions, np.int32(-1))[rows_then]
@@ -79,45 +77,5 @@ def neighbors_within(rows: Rows, members: Array, book: Codebook, count: int) -> 
     every = np.arange(len(members))
     index = Index.build(sample, every, book, pca, summaries.summarise(pca, rows.shape, book.frame, sample.places))
     request = plain_request(sample.places, np.ones((1, len(members)), np.bool_))
-    found = index.nearest(sample, request, Plan(0, 4096, False), count + 1)[0].rows[:, 1:]
+    found = index.nearest(sample, request, Plan(0, 4096, exact=False), count + 1)[0].rows[:, 1:]
     return np.where(found >= 0, found, every[:, None])
-
-
-def compare_summaries(index: Index, rows: Rows, name: str, own: Array) -> dict[str, float]:
-    """Each summary's share of the true 10 neighbours among its 100 nearest, in a sample. `own` is by position."""
-    members, book = index.layout.codes.rows, index.layout.book
-    order = np.random.default_rng(0).permutation(len(members))[:50_000]
-    asked, stored = np.split(order, [min(200, len(order) // 10)])
-    if len(stored) <= 200:
-        return {}
-    allowed = np.zeros((1, len(rows.places)), np.bool_)
-    allowed[0, members[stored]] = True
-    truth = index.nearest(rows, plain_request(rows.places[members[asked]], allowed), index.exact_plan(10), 10)[0].rows
-
-    def recall(embedded: Array) -> float:
-        queries, points = np.split(embedded.astype(np.float64), [len(asked)])
-        nearest = np.argpartition(np.square(points).sum(axis=1) - 2 * queries @ points.T, 100)[:, :100]
-        return round(float((truth[:, :, None] == members[stored][nearest][:, None]).any(axis=2).mean()), 4)
-
-    def embed(summary: Summary) -> Array:
-        return summaries.summarise(summary, rows.shape, book.frame, rows.places[members[order]])
-
-    return {
-        "paa": recall(embed(summaries.paa(rows.shape))),
-        "pca": recall(embed(Linear(book.principal))),
-        name: recall(own[order]),
-    }
-
-
-def has_drifted(rows: Rows, members: Array, old: Codebook, new: Codebook) -> bool:
-    """Whether the series have moved away from what the old codebook, and so its encoder, was fitted to."""
-    sample = np.random.default_rng(1).permutation(members)[: min(5000, rows_in(rows.shape, 1 << 24))]
-    series = narrowed(rows.shape, old.frame, rows.places[sample])[0]
-
-    def unexplained(book: Codebook) -> float:
-        centred = series - book.mean
-        return float(
-            np.square(centred - centred @ book.principal @ book.principal.T).sum() + 1e-3 * np.square(centred).sum()
-        )
-
-    return unexplained(old) > 1.2 * unexplained(new) or not 0.5 < new.head_step / old.head_step < 2

@@ -23,7 +23,7 @@ _HELD_OUT = 0.05  # of the series
 _SUSPECTS = 32  # nearest neighbours that are checked for overlap
 _GROWTH, _GAIN = 1.4, 0.03  # in series examined, and in recall, from one point of a curve to the next
 _WORK = 6_000_000  # series examined for one point. Costly plans miss little, so fewer queries measure them as well
-_ENOUGH = 0.997
+_ENOUGH = 0.997  # a recall at which a curve ends
 
 
 class Point(NamedTuple):
@@ -105,7 +105,7 @@ def _by_leaves(index: Index, rehearsal: Rehearsal, k: int) -> list[Point]:
     points: list[Point] = []
     budget = max(4 * k, 64)
     while budget <= len(index.layout.codes.rows) / 8 and (not points or points[-1].recall < _ENOUGH):
-        points.append(rehearsal.measure(index, Plan(0, budget, False), k))
+        points.append(rehearsal.measure(index, Plan(0, budget, exact=False), k))
         budget = round(budget * _GROWTH)
     return points
 
@@ -113,10 +113,10 @@ def _by_leaves(index: Index, rehearsal: Rehearsal, k: int) -> list[Point]:
 def _by_walks(index: Index, rehearsal: Rehearsal, k: int) -> list[Point]:
     """How much a step of slack costs depends on the data, so each is sized by the last. The beam follows the cost."""
     step, most = 0.3, min(16384, len(index.layout.codes.rows) / 12)
-    points = [rehearsal.measure(index, Plan(2 * k + 12, 0, False, 0.3), k)]
+    points = [rehearsal.measure(index, Plan(2 * k + 12, 0, exact=False, slack=0.3), k)]
     while (last := points[-1]).recall < _ENOUGH and last.plan.breadth < most and last.plan.slack < 100:
         breadth = max(last.plan.breadth, round(min(last.examined / 4, 1.5 * last.plan.breadth)))
-        point = rehearsal.measure(index, Plan(breadth, 0, False, last.plan.slack * math.exp(step)), k)
+        point = rehearsal.measure(index, Plan(breadth, 0, exact=False, slack=last.plan.slack * math.exp(step)), k)
         gain = (point.recall - last.recall) / (_GAIN if point.recall > 0.6 else 1)
         growth = max(math.log(point.examined / last.examined, _GROWTH), gain)
         if growth < 1.7 or step < 0.002:

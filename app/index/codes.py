@@ -43,10 +43,8 @@ def code_leaves(shape: Shape, book: Codebook, places: Array, leaves: Leaves) -> 
         abreast.abreast(centres_of(encoded.heads[:, :_CENTRE_SIZE], leaves.cuts))[0],
         aligned_copy(boxes.reshape(-1, 16, book.head_size, 2).transpose(0, 2, 3, 1)),
     )
-    cuts = np.stack([leaves.cuts, blocks], axis=1)
-    return Codes(
-        heads, encoded.bodies, leaves.order.astype(np.int32), cuts, *encoded.errors.max(axis=0).tolist()
-    ), outlines
+    cuts, errors = np.stack([leaves.cuts, blocks], axis=1), encoded.errors.max(axis=0).tolist()
+    return Codes(heads, encoded.bodies, leaves.order.astype(np.int32), cuts, *errors), outlines
 
 
 def centres_of(codes: Array, cuts: Array) -> Array:

@@ -38,4 +38,4 @@ def plan_for(curves: Curves, k: int, recall: float) -> Plan | None:
     ]
     breadth, budget, slack = np.expm1(_between(math.log(k), np.log(around), np.array(logs))).tolist()
     breadth, budget = (effort and max(2 * k, round(effort * max(1, k / ks[-1]))) for effort in (breadth, budget))
-    return Plan(int(breadth), int(budget), False, slack)
+    return Plan(int(breadth), int(budget), exact=False, slack=slack)

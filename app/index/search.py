@@ -20,7 +20,7 @@ from app.kernels.simd import prefetch
 
 _ENTRY_LEAVES, _ENTRIES = 4, 8
 _WIDENINGS = 3  # how often a walk that met too few allowed series starts again, twice as wide
-_ENOUGH = 0.8  # of k
+_ENOUGH = 0.8  # the share of k that must be allowed among a walk's best, or it widens
 
 
 class Layout(NamedTuple):
@@ -41,8 +41,8 @@ class Plan(NamedTuple):
 
 
 class Request(NamedTuple):
-    places: Array
-    allowed: Array
+    places: Array  # of the queries, as in `Rows`
+    allowed: Array  # bool (1 or queries, rows)
     visits: Array  # int64 (queries, any): leaves to read, in order; if there are none, the nearest by their centres
     barred: Array  # int64 (queries, any): positions to treat as absent, or -1; for an index with no tail
     only: Array  # int64: if there are any, the rows to measure one by one, in place of a search
@@ -62,7 +62,7 @@ class _Scratch(NamedTuple):
 
 
 class _Proof(NamedTuple):
-    wanted: Array
+    wanted: Array  # bool: the queries to prove
     bounds: Array  # float32 (queries, leaves)
     hits: Array
     limits: Array

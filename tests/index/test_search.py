@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.index import building, neighbors
+from app.index import building, neighbors, stored
 from app.index import index as index_module
 from app.index.codebook import fit_codebook
 from app.index.effort import plan_for
@@ -33,9 +33,9 @@ def with_graph(index):
 
 
 def scan(rows, places, allowed, k):
-    stored, ids = prepared(rows.shape, rows.places), np.array(samples.names(len(rows.places)))
+    series, ids = prepared(rows.shape, rows.places), np.array(samples.names(len(rows.places)))
     for query in prepared(rows.shape, places):
-        distances = np.sqrt(np.square(stored - query).sum(axis=1))
+        distances = np.sqrt(np.square(series - query).sum(axis=1))
         order = np.lexsort((ids, distances))
         yield [(row, distances[row]) for row in order[allowed[order]][:k]]
 
@@ -97,7 +97,7 @@ def test_an_index_comes_back_from_its_arrays():
     values = samples.series(np.random.default_rng(0), "walk", 900, 50)
     rows = samples.corpus(values).rows
     index = replace(index_of(rows, 800), curves={10: np.array([[0, 50, 2, 0.95]])})
-    loaded = Index.of(index.arrays(), index.layout.codes.rows, 800)
+    loaded = stored.index_of(stored.arrays_of(index), index.layout.codes.rows, 800)
     assert loaded.plan_for(10, 0.9) == index.plan_for(10, 0.9)
     assert loaded.plan_for(10, 0.9).budget == 50
     assert_exact(loaded, rows, values[::200].copy(), np.ones(900, bool), 10)
@@ -139,7 +139,7 @@ def test_series_that_are_folded_in_are_found_as_often_as_the_others(hard):
     index = Index.build(
         rows, members, book, old.summary, summarise(old.summary, rows.shape, book.frame, rows.places[members])
     )
-    index = building.carried_over(index, rows, old.arrays(), old.layout.codes.rows)
+    index = building.carried_over(index, rows, stored.arrays_of(old), old.layout.codes.rows)
     request = request._replace(allowed=np.arange(24_000)[None] >= 1000)
     found, truth = (
         index.nearest(rows, request, plan, 10)[0].rows for plan in (index.plan_for(10, 0.95), index.exact_plan(10))
@@ -181,7 +181,7 @@ def test_neighbours_are_still_found_when_centres_are_read_by_groups(monkeypatch)
 def test_an_index_knows_when_its_codes_prune_too_little(kind, loose):
     rows = samples.corpus(values := samples.series(np.random.default_rng(0), kind, 2500, 700)).rows
     index = building.calibrated(index_of(rows), rows, lambda _: None)[0]
-    loaded = Index.of(index.arrays(), index.layout.codes.rows, len(values))
+    loaded = stored.index_of(stored.arrays_of(index), index.layout.codes.rows, len(values))
     assert loaded.prunes_too_little(100) == loose
     assert not loaded.prunes_too_little(1)
 
