@@ -21,7 +21,7 @@ from app.kernels.jit import Array
 from app.kernels.memory import aligned_copy
 from app.kernels.rows import Rows
 
-_HEAVY = 8 << 20  # bytes of heads that are worth a second core
+_HEAVY = 8 << 20  # bytes that are worth a second core: of heads to read, and of series to measure in float64
 _NOTHING = np.empty((1 << 31, 0), np.int64)  # takes no memory
 _NO_ROWS = np.empty(0, np.int64)
 _FEW = 0.04  # of the rows
@@ -108,9 +108,8 @@ class Index:
             pool.spread(search_some, count, min(_AT_ONCE, -(-count // pool.threads())))
             return best, proved
         if plan.exact and pool.threads() > 1:
-            plan = Plan(
-                plan.breadth, plan.budget, exact=True, slack=plan.slack, patience=_HEAVY // self.layout.book.head_size
-            )
+            patience = max(0, _HEAVY - 8 * k * rows.shape.width) // self.layout.book.head_size
+            plan = Plan(plan.breadth, plan.budget, exact=True, slack=plan.slack, patience=patience)
         if not search.run(held, request, plan, every, best, proved):
             self._finish_on_all_cores(rows, request, best)
         return best, proved
