@@ -71,7 +71,7 @@ class Evaluation(Strict):
             check_labelled(test)
             some, first, _ = gathering.drawn(test, 1, labelled=True)
             check_values(snapshot.settings, some.columns.values_of(first[:1], test.channels))
-        if len(np.unique(snapshot.groups(rows))) < (1 if test else 2):
+        if not len(rows) or not (test or snapshot.has_two_groups(rows)):
             raise Conflict(
                 "too_few_series",
                 "Too few labelled series, or groups of them, take part. Store more, or widen the filter.",

@@ -67,7 +67,7 @@ def tunable(collection: Collection, most: int) -> Drawn:
     snapshot, rows, _ = drawn = gathering.drawn(collection, most, labelled=True)
     if np.count_nonzero(snapshot.columns.label_counts[1:]) < 2:
         raise Conflict("no_labels", "Tuning needs labelled series of two classes or more. Store or relabel some.")
-    if len(np.unique(snapshot.groups(rows))) < 2:
+    if not snapshot.has_two_groups(rows):
         message = f"Tuning needs two groups or more, and all labelled series have one {snapshot.settings.group_by!r}."
         raise Conflict("too_few_groups", message)
     return drawn

@@ -142,6 +142,10 @@ class Snapshot(Collection):
             return rows
         return self.fields.groups(self.columns, self.settings.group_by, rows)
 
+    def has_two_groups(self, rows: Array) -> bool:
+        groups = self.groups(rows)
+        return bool((groups != groups[:1]).any())
+
 
 def _inline_parts(files: list[bytes]) -> Iterator[pa.Table]:
     """Upserts that follow each other come as one part, since replay takes as long for one series as for a hundred."""
