@@ -17,6 +17,7 @@ from app.catalog.collection import Collection, P, T, Work
 from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX, Derived, own_artifacts
 from app.catalog.fields import Fields
 from app.catalog.parts import UPSERT, operation_of
+from app.catalog.planner import INDEX_FROM
 from app.catalog.settings import Settings
 from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns, Table
@@ -34,6 +35,7 @@ from app.storage.blobs import Blobs
 from app.storage.log import Artifact, Commit, Record
 
 _SMALL = 1 << 20  # values, which take a millisecond or two to prepare
+_COPIED_AHEAD = 1 << 26  # the most values whose float32 copy is made before a scan asks for it
 
 
 def no_series(collection: Collection, series_id: str) -> NotFound:
@@ -81,8 +83,12 @@ class Snapshot(Collection):
         return {kind: derived.artifact for kind, derived in self.derived.items()}
 
     @property
+    def _values(self) -> int:
+        return len(self.corpus) * self.corpus.shape.width
+
+    @property
     def is_large(self) -> bool:
-        return self.settings.lengths == "any" or len(self.corpus) * self.corpus.shape.width > _SMALL
+        return self.settings.lengths == "any" or self._values > _SMALL
 
     def warm(self) -> None:
         self.fields.catch_up(self.columns)
@@ -92,6 +98,8 @@ class Snapshot(Collection):
         if index := self.index():
             index.tail.covering(self.corpus.rows)
             index.summary(np.zeros((1, self.corpus.shape.width), np.float32))
+        elif self.settings.lengths != "any" and self.count < INDEX_FROM and _SMALL < self._values <= _COPIED_AHEAD:
+            self.corpus.dense()  # a few long series, which get no index
         if learned := self.learned():
             learned.points(self.corpus)
 

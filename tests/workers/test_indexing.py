@@ -81,3 +81,11 @@ def test_a_fold_keeps_the_encoder_and_drift_or_doubling_retrains(embedded):
     with running(embedded.config) as restarted:
         assert restarted.post("c/query", id="a-0", budget=100)["stats"]["summary"] == "seanet"
         assert len(restarted.get("/v1/jobs")["jobs"]) == job_count
+
+
+def test_a_few_long_series_are_ready_to_scan_before_the_first_query(shared, monkeypatch):
+    series = np.random.default_rng(0).normal(size=(30, 40_000)).astype(np.float32)
+    shared.upload("c", "s.npy", npy(series), length=40_000)
+    shared.catalog.warm("c")
+    monkeypatch.setattr("app.measures.corpus.narrowed", None)
+    assert shared.nearest("c", series[7], k=1) == [("s-7", 0)]
