@@ -5,8 +5,11 @@ import pytest
 
 from app.catalog import derived
 from app.catalog.derived import INDEX
+from app.catalog.requests import Indexing
+from app.storage.jobs import LeaseLost
 from tests import naive, samples
 from tests.service import npy, running
+from workers.indexing import fit
 
 
 def walks(count, seed=0):
@@ -44,6 +47,16 @@ def test_seanet_trains_on_next_to_nothing(shared, series):
     shared.fill("c", {f"s{row}": values for row, values in enumerate(series)}, normalize="none")
     shared.result("c/index", train_seconds=0.05)
     assert shared.nearest("c", series[0], k=1) == shared.nearest("c", series[0], k=1, budget=2) == [("s0", 0)]
+
+
+def test_a_cancelled_training_leaves_the_next_job_its_tiny_numbers():
+    def cancel(_):
+        raise LeaseLost
+
+    series, tiny = walks(50)[:, None], np.array([1e-310])
+    with pytest.raises(LeaseLost):
+        fit(samples.corpus(series).rows, np.arange(50), Indexing(), cancel)
+    assert (tiny * 1e300)[0] > 0
 
 
 def test_publishing_a_build_revives_nothing_and_misses_nothing(service, meanwhile):

@@ -5,7 +5,8 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ from workers.seanet.networks import ARCHITECTURES, Preserving
 
 _RECONSTRUCTION_WEIGHT = 0.25
 _COMPRESSION_WEIGHT = 0.25  # beside the neighbour term
+_TRUE_SHARPNESS, _FOUND_SHARPNESS = 16, 10.7  # inverse temperatures of the neighbour term's two softmaxes
 _CURVE_POINTS = 40
 _MOST_SECONDS = {"cpu": 120.0, "cuda": 1800.0}
 
@@ -70,7 +72,8 @@ class Losses(nn.Module):
         if self.with_neighbors:
             # Each series should rank the rest of its batch as the true distances do.
             own = torch.eye(len(series), device=series.device) * 1e4
-            losses["neighbors"] = functional.cross_entropy(-(found + own) * 10.7, (-(true + own) * 16).softmax(dim=1))
+            wanted = (-(true + own) * _TRUE_SHARPNESS).softmax(dim=1)
+            losses["neighbors"] = functional.cross_entropy(-(found + own) * _FOUND_SHARPNESS, wanted)
         return losses
 
     def weighted(self, losses: dict[str, Tensor]) -> Tensor:
@@ -93,13 +96,23 @@ def _export(encoder: nn.Module, width: int) -> Encoder:
     return Encoder(np.frombuffer(program.model_proto.SerializeToString(), np.uint8))
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """They are slow. The setting is the thread's, so it must not reach the next job, however this one ends."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_denormals()
 def train(
     shape: Shape, sample: Array, neighbors: Array, principal: Array, recipe: Recipe, progress: Callable[[float], None]
 ) -> Trained:
     """Train on float32 series in a frame, each with a row of near `neighbors` among them."""
     torch.manual_seed(0)
     torch.set_num_threads(pool.threads())
-    torch.set_flush_denormal(True)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     model = Losses(shape, torch.from_numpy(principal), recipe).to(device)
     series, near = torch.from_numpy(sample).to(device), torch.from_numpy(neighbors).to(device)
@@ -128,7 +141,6 @@ def train(
         if done * _CURVE_POINTS > len(curve):
             curve.append({"step": step} | {name: round(loss.item(), 5) for name, loss in losses.items()})
         progress(min(done, 1))
-    torch.set_flush_denormal(False)
     report = {"device": device.type, "steps": step, "seconds": round(time.monotonic() - started, 1), "loss": curve}
     network = model.encoder.eval()
     encoder = _export(copy.deepcopy(network).cpu(), shape.width)
