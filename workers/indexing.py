@@ -44,7 +44,7 @@ class Model(NamedTuple):
     summary: Summary
     summaries: Array | None  # of the live rows, if they are known
     info: dict[str, Any]  # which stays with the encoder from build to build
-    carried: bool = False  # over from the last build
+    carried: bool = False  # whether it comes from the last build, and was not trained for this one
 
 
 def _embed(summary: Summary, rows: Rows, book: Codebook, members: Array, progress: Progress) -> Array:
@@ -129,7 +129,7 @@ def _is_fold(task: Task, collection: Collection) -> bool:
 
 @contextmanager
 def _on_cores(is_fold: bool) -> Iterator[None]:
-    """The kernels' own pool has them. Folds recur for as long as writes do, so they leave half to the queries."""
+    """The pool spreads the work, so BLAS needs one thread. Folds recur while writes do, so they take half the cores."""
     with threadpool_limits(1, "blas"), pool.limited_to(max(1, pool.threads() // (1 + is_fold))):
         yield
 

@@ -56,9 +56,8 @@ def tune(task: Task) -> None:
         return
     corpus = snapshot.corpus
     # Classes are numbered by their names, which unlike their codes are the same in every process.
-    classes = np.argsort(np.argsort(np.array(snapshot.columns.label_names[1:], object)))[
-        snapshot.columns.labels[rows] - 1
-    ]
+    ranks = np.argsort(np.argsort(np.array(snapshot.columns.label_names[1:], object)))
+    classes = ranks[snapshot.columns.labels[rows] - 1]
     choice = auto.tune(corpus, rows, classes, snapshot.groups(rows), task.stage(0, 0.8))
     measures = {
         name: {
@@ -81,6 +80,6 @@ def tune(task: Task) -> None:
     task.progress(0.85)
     info = summary | {"measures": measures}
     artifacts = task.on_shards(collection, _tuned, learned, info)
-    if snapshot is not collection:  # the sample's does for any series that are gathered, and for a shard that has none
+    if snapshot is not collection:  # the sample's classifier serves gathered series, and any shard without its own
         artifacts |= _classifier(task, snapshot, learned, info)
     task.publish(collection, artifacts, summary)

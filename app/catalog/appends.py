@@ -1,10 +1,10 @@
 """Growing recordings. An append stores only its own points."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from app import limits
@@ -64,6 +64,11 @@ def _count_unchanged(snapshot: Snapshot, stored: dict[str, tuple[int, int]]) -> 
     return len(set(now) & set(stored.values()))
 
 
+def _ids_and_lengths(batch: Batch) -> Iterator[tuple[str, int]]:
+    assert batch.ids is not None
+    return zip(batch.ids.to_pylist(), batch.values.lengths().tolist(), strict=True)
+
+
 class Appends:
     """The appends of one commit. Each is checked against the end of its recording, as stored or as staged so far."""
 
@@ -74,8 +79,7 @@ class Appends:
 
     def begin(self, batch: Batch) -> None:
         """Take note of series that this commit upserts, so that it can append to them later on."""
-        assert batch.ids is not None
-        for index, (series_id, length) in enumerate(zip(batch.ids.to_pylist(), _lengths(batch), strict=True)):
+        for index, (series_id, length) in enumerate(_ids_and_lengths(batch)):
             self._ends[series_id] = _end_of(length, clock_at(batch.times, index))
 
     def length(self, series_id: str) -> int:
@@ -90,11 +94,10 @@ class Appends:
 
     def part(self, settings: Settings, batch: Batch) -> pa.Table:
         """Check the batch's series as the next points of the recordings with their ids."""
-        assert batch.ids is not None
         check_appendable(settings)
         check_batch(settings, batch, appended=True)
         starts = []
-        for index, (series_id, length) in enumerate(zip(batch.ids.to_pylist(), _lengths(batch), strict=True)):
+        for index, (series_id, length) in enumerate(_ids_and_lengths(batch)):
             end, clock, where = self._end(series_id), clock_at(batch.times, index), batch.values.name(index)
             _check_follows(end, clock, where)
             if (total := end.length + length) > limits.RECORDING:
@@ -109,10 +112,6 @@ class Appends:
     def still_fit(self, now: Collection) -> bool:
         """Whether no other write has replaced, deleted or grown those recordings since they were seen."""
         return sum(now.each(_count_unchanged, self._stored)) == len(self._stored)
-
-
-def _lengths(batch: Batch) -> list[int]:
-    return (np.diff(batch.values.offsets) // batch.values.channels).tolist()  # type: ignore[no-any-return]
 
 
 def check_appendable(settings: Settings) -> None:

@@ -18,7 +18,7 @@ MeasureName = Literal[(*MEASURES, "auto")]  # type: ignore[valid-type]
 
 M = TypeVar("M", bound=Measure)
 
-_QUICK_CELLS = 1e9
+_QUICK_CELLS = 1e9  # for a query, up to which `auto` is DTW until it has been tuned
 
 
 class Chosen(NamedTuple):

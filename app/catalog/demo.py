@@ -18,9 +18,8 @@ def cylinder_bell_funnel(count: int, rng: np.random.Generator) -> tuple[Array, l
     span = rng.integers(32, 97, (count, 1))
     ramp = (time - start) / span
     outline = np.choose(kinds[:, None], [np.ones_like(ramp), ramp, 1 - ramp]) * ((ramp >= 0) & (ramp <= 1))
-    return (6 + rng.normal(size=(count, 1))) * outline + rng.normal(size=outline.shape), [
-        SHAPES[kind] for kind in kinds
-    ]
+    series = (6 + rng.normal(size=(count, 1))) * outline + rng.normal(size=outline.shape)
+    return series, [SHAPES[kind] for kind in kinds]
 
 
 def create(catalog: Catalog) -> None:

@@ -96,7 +96,7 @@ def stored_arrays(blobs: Blobs, artifact: Artifact) -> Arrays:
     return arrow.arrays_of_table(arrow.read(blobs.read(artifact.blob)))
 
 
-def _order_anew(database: Database, kind: str, artifact: Artifact) -> None:
+def _queue_rebuild(database: Database, kind: str, artifact: Artifact) -> None:
     """The artifact stays until it is replaced, since its record has the options and the tuning."""
     with database.writing() as tx:
         if record := log.holder_of(tx, artifact.blob):
@@ -133,7 +133,7 @@ class Derived:
             self._absent_until = time.monotonic() + _OUTAGE_SECONDS
             if isinstance(error, Damaged):
                 with suppress(Unavailable):
-                    _order_anew(self._blobs.database, self._kind, self.artifact)
+                    _queue_rebuild(self._blobs.database, self._kind, self.artifact)
                     self._absent_until = time.monotonic() + _DAMAGE_SECONDS
             return None
 

@@ -24,7 +24,7 @@ class _Traits(NamedTuple):
 
     lengths: set[int]  # the least and the greatest
     labels: set[str]
-    single: bool
+    single: bool  # whether all the values are float32
     timed: bool
     stamps: set[int | None]  # their kinds, and None if any was sent in a spelling of its own
     ascii: bool

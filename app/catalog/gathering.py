@@ -20,7 +20,7 @@ from app.measures.trial import balanced_order
 
 T = TypeVar("T")
 
-_DRAWN_POINTS = 1 << 27
+_DRAWN_POINTS = 1 << 27  # the most that a sample brings from the shards
 
 
 class Located(NamedTuple):

@@ -14,7 +14,7 @@ INDEX_FROM = 2048  # series; fewer are scanned as fast
 MOST_COMMITS = 256
 _DEAD = 1 / 8  # of the live series
 _QUIET_SECONDS, _LONGEST_WAIT = 1.0, 10.0  # a job waits for a pause in the writes, but not for ever
-_SULK_SECONDS = 600.0
+_RETRY_SECONDS = 600.0  # until an automatic job that failed or was cancelled may start again
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ def due(record: Record, census: Census, artifacts: dict[str, Artifact]) -> list[
         kinds.append("compact")
     if census.series == 0 or record.settings["lengths"] == "any":
         return kinds
-    if tally.changed - index.tally.changed >= max(1024, census.series / 100) if index else census.series >= INDEX_FROM:
+    index_is_behind = index and tally.changed - index.tally.changed >= max(1024, census.series / 100)
+    if index_is_behind or (not index and census.series >= INDEX_FROM):
         kinds.append("index")
     if census.classes >= 2 and (
         not classifier or tally.relabelled - classifier.tally.relabelled > census.labelled / 20
@@ -64,6 +65,6 @@ def plan(tx: Connection, record: Record, census: Census, artifacts: dict[str, Ar
 def _gave_up(tx: Connection, record: Record, kind: str) -> bool:
     """Whether the last automatic job failed or was cancelled, with too little time or change since to try again."""
     for job in jobs.recent(tx, 1, collection=record.name, collection_id=record.id, kind=kind):
-        if job.automatic and job.state != "succeeded" and time.time() < (job.finished_at or 0) + _SULK_SECONDS:
+        if job.automatic and job.state != "succeeded" and time.time() < (job.finished_at or 0) + _RETRY_SECONDS:
             return bool(record.version <= 1.1 * job.params["version"])
     return False

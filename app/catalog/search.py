@@ -32,7 +32,8 @@ from app.measures.elastic import Euclidean
 from app.measures.product import FEWEST_QUERIES
 
 _SEEDED_FROM = 8192  # rows; with fewer, a measure finds its own likely neighbours faster
-_FEW_NEIGHBORS, _NEIGHBOR_BYTES = 1024, 512  # what each takes in memory, besides its text
+_FEW_NEIGHBORS = 1024  # for which there is always room
+_NEIGHBOR_BYTES = 512  # what each takes in memory, besides its text
 _NO_METADATA = orjson.Fragment(b"{}")
 
 
@@ -124,7 +125,7 @@ def check_labelled(collection: Collection) -> None:
         )
 
 
-def _settle(collection: Collection, search: Search, classify: bool) -> Chosen:
+def _measure_for(collection: Collection, search: Search, classify: bool) -> Chosen:
     chosen = choose(collection, search.measure or ("auto" if classify else Euclidean.name), search.params)
     if search.recall is not None and search.budget is not None:
         raise Invalid("recall_and_budget", "Give recall or budget, not both.")
@@ -172,8 +173,14 @@ def _neighbors(columns: Columns, best: Best) -> list[list[dict[str, Any]]]:
     ]
 
 
-# For each query its neighbours, their tie-breakers, how many were examined and whether it is exact; and the summary.
-_Answers = tuple[list[list[dict[str, Any]]], Array, Array, Array, str | None]
+class _Answers(NamedTuple):
+    """A shard's. All but the summary have an entry for each query."""
+
+    neighbors: list[list[dict[str, Any]]]
+    ties: Array
+    examined: Array
+    exact: Array
+    summary: str | None
 
 
 def _answers(
@@ -189,7 +196,7 @@ def _answers(
         check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS, len(places))
         measure = snapshot.attached(measure)
     best, exact, summary = nearest(snapshot, measure, places, allowed, k, search)
-    return _neighbors(columns, best), best.ties, best.examined, exact, summary
+    return _Answers(_neighbors(columns, best), best.ties, best.examined, exact, summary)
 
 
 def _merged(shares: list[_Answers], k: int) -> _Answers:
@@ -203,7 +210,8 @@ def _merged(shares: list[_Answers], k: int) -> _Answers:
             for neighbor, tie in zip(found[query], tied[query].tolist(), strict=False)
         )
         merged.append([entry[-1] for entry in heapq.nsmallest(k, entries)])
-    return merged, np.empty(0), np.sum(examined, axis=0), np.all(exact, axis=0), next(filter(None, summaries), None)
+    summary = next(filter(None, summaries), None)
+    return _Answers(merged, np.empty(0), np.sum(examined, axis=0), np.all(exact, axis=0), summary)
 
 
 def _stored(snapshot: Snapshot, series_id: str) -> Values:
@@ -215,7 +223,7 @@ def answer(collection: Collection, search: Search, asked: Values | str, *, class
     started, k, left_out = time.perf_counter(), search.k or (1 if classify else 10), None
     if classify:
         check_labelled(collection)
-    measure, tuned, _ = _settle(collection, search, classify)
+    measure, tuned, _ = _measure_for(collection, search, classify)
     if isinstance(asked, str):
         collection.check_comparable()
         left_out, asked = asked, collection.owner(asked, _stored, asked)

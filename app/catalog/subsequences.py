@@ -145,8 +145,9 @@ def _matches(
 def answer(collection: Collection, asked: SubsequenceSearch, query: Values | None) -> dict[str, Any]:
     """Without a query, it is the stored series that `asked` names."""
     started, settings, own = time.perf_counter(), collection.settings, asked.id or ""
-    unknown = limits.CHANNELS if asked.channels or not query else query.channels  # until a series is stored
-    channels = _channels(settings, asked.channels, settings.channels or unknown)
+    # Until a series is stored, the collection is taken to have whatever channels the request needs.
+    assumed = limits.CHANNELS if asked.channels or not query else query.channels
+    channels = _channels(settings, asked.channels, settings.channels or assumed)
     _check_query(values := _given(query, channels) if query else collection.owner(own, _stored, own, asked, channels))
 
     kind = Dtw if asked.measure == Dtw.name else Euclidean

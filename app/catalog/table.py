@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from app.catalog import parts, recording
 from app.catalog.recording import Piece, Recording
+from app.errors import quoted
 from app.formats.batch import Batch, Values
 from app.formats.times import Stamps, clock_at, times_of, untimed
 from app.kernels.ids import GrowingTexts, IdTable, Texts
@@ -20,7 +21,7 @@ from app.kernels.jit import Array
 from app.kernels.memory import Growing
 from app.kernels.rows import originals, places_of
 
-_WEIGHTY = 4096  # points
+_WEIGHTY = 4096  # points that count as one more series: see `Columns.weight`
 
 
 class _Block(NamedTuple):
@@ -273,7 +274,7 @@ class Columns:
         """A copy of the rows, or of their points from `start` to before `stop`. It is float32 if all came so."""
 
         def name(index: int) -> str:
-            return f"series {self.id_of(int(rows[index]))!r}"
+            return f"series {quoted(self.id_of(int(rows[index])))}"
 
         if len(rows) and (start or stop is not None or self.grown(rows).any()):
             recordings = (self.recording(row, channels) for row in rows.tolist())
