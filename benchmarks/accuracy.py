@@ -7,16 +7,21 @@ import numpy as np
 from scipy.stats import wilcoxon
 
 from benchmarks import data
-from benchmarks.end_to_end import as_ucr
 from benchmarks.harness import as_json, table
 
 MEASURES = ("auto", "learned", "dcs", "dtw", "adtw", "msm", "euclidean")
 
 
+def _as_ucr(series, labels):
+    return "".join(
+        "\t".join([label, *map(repr, row)]) + "\n" for label, row in zip(labels, series.tolist(), strict=True)
+    )
+
+
 def tuned_store(bench, server, name):
-    """Import a set unless an earlier suite has, and return the collection once it is tuned."""
+    """Import a set, which changes nothing if an earlier suite has, and return the collection once it is tuned."""
     train, labels, _, _ = data.labelled(bench.data, name)
-    assert server.upload(name, "s.tsv", as_ucr(train, labels))["state"] == "succeeded"
+    assert server.upload(name, "s.tsv", _as_ucr(train, labels))["state"] == "succeeded"
     return server.settle(name)
 
 
@@ -33,8 +38,8 @@ def _measure(bench, server, name, published):
 
         row = {measure: accuracy(measure=measure) for measure in MEASURES}
         window = published["dtw_window_percent"] * published["length"] / 100
-        for name, rounded in (("dtw, window rounded up", math.ceil), ("dtw, window rounded down", math.floor)):
-            row[name] = accuracy(measure="dtw", params={"radius": rounded(window)})
+        for column, rounded in (("dtw, window rounded up", math.ceil), ("dtw, window rounded down", math.floor)):
+            row[column] = accuracy(measure="dtw", params={"radius": rounded(window)})
     return row | {"chosen": job["result"]["measure"], "seconds": seconds}
 
 

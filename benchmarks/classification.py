@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -10,15 +9,13 @@ from statistics import geometric_mean
 import numpy as np
 
 from app.catalog import search
-from app.catalog.catalog import Catalog
-from app.config import Config
 from app.formats.batch import values_of_array
 from app.kernels import pool
 from app.measures.dcs import Dcs
 from app.measures.dcs_build import dictionaries
 from benchmarks import data
 from benchmarks.accuracy import tuned_store
-from benchmarks.harness import as_json, table
+from benchmarks.harness import as_json, catalog_in, table
 from benchmarks.timing import best_of
 from tests import samples
 
@@ -103,14 +100,9 @@ def _dictionary_growth():
 
 def run(bench):
     _dictionary_growth()
-    with bench.server(bench.work / "labelled", threads=1) as server:
-        catalog = Catalog(Config(data_dir=bench.work / "labelled"))
-        with closing(catalog.database):
-            rows = [
-                row
-                for name in bench.chosen(data.published(bench.data))
-                for row in _compare(bench, server, catalog, name)
-            ]
+    store, names = bench.work / "labelled", bench.chosen(data.published(bench.data))
+    with bench.server(store, threads=1) as server, catalog_in(store) as catalog:
+        rows = [row for name in names for row in _compare(bench, server, catalog, name)]
     table("Microseconds for one query, in a batch", rows)
     summary = []
     for group, measure in sorted({(row["Group"], row["Measure"]) for row in rows}):

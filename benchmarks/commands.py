@@ -8,10 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import table
+from benchmarks.harness import WAVEKIN, table
 from benchmarks.timing import timed
-
-WAVEKIN = Path(sys.executable).with_name("wavekin")
 
 
 def run(bench):

@@ -1,31 +1,14 @@
 """The main job through HTTP: import, train, restart and query; SEAnet against PCA and PAA; DCS against its oracle."""
 
-from contextlib import closing
-from pathlib import Path
-
 import numpy as np
 
-from app.catalog import derived
-from app.catalog.catalog import Catalog
-from app.config import Config
 from app.index import summaries
 from benchmarks import data
-from benchmarks.harness import as_json, table
+from benchmarks.accuracy import tuned_store
+from benchmarks.harness import as_json, catalog_in, table
 from benchmarks.timing import each, timed
+from benchmarks.truth import brute_force, recall_of
 from tests import naive
-
-
-def brute_force(series, queries, k=10):
-    """The nearest rows and their distances. A float32 product shortlists, and float64 decides."""
-    rows, distances = [], []
-    for some in np.array_split(queries, 1 + len(queries) // 100):
-        for query, products in zip(some, some @ series.T, strict=True):
-            near = np.argpartition(products, -4 * k)[-4 * k :]
-            both = data.normalised(np.vstack([query, series[near]]).astype(float))
-            exact = np.linalg.norm(both[1:] - both[0], axis=1)
-            rows.append(near[exact.argsort()[:k]])
-            distances.append(np.sort(exact)[:k])
-    return np.array(rows), np.array(distances)
 
 
 def _million(bench):
@@ -62,16 +45,15 @@ def _summaries(bench):
         with bench.server(folder) as server:
             server.import_file("c", stored)
             server.settle("c")
-        catalog = Catalog(Config(data_dir=Path(folder)))
-        with closing(catalog.database):
+        with catalog_in(folder) as catalog:
             snapshot = catalog.current("c")
-            index = snapshot.derived[derived.INDEX].load(snapshot.columns, snapshot.corpus)
+            index = snapshot.index()
     truth, recalls = brute_force(series, asked)[0], {}
     pca = summaries.Linear(index.layout.book.principal)
     for name, summary in {"PAA": summaries.paa(snapshot.corpus.shape), "PCA": pca, "SEAnet": index.summary}.items():
         points = np.concatenate([summary(some) for some in np.array_split(series, 200)])
         nearest = np.argpartition(np.square(points).sum(axis=1) - 2 * summary(asked) @ points.T, 100)[:, :100]
-        recalls[name] = (truth[:, :, None] == nearest[:, None]).any(axis=2).mean()
+        recalls[name] = recall_of(nearest, truth)
     rows = [
         {"Summary": name, "Recall": recall, "SEAnet's ratio": recalls["SEAnet"] / recall}
         for name, recall in recalls.items()
@@ -79,19 +61,12 @@ def _summaries(bench):
     table("The true 10 among the 100 nearest summaries, in 200,000 vibration windows", rows)
 
 
-def as_ucr(series, labels):
-    return "".join(
-        "\t".join([label, *map(repr, row)]) + "\n" for label, row in zip(labels, series.tolist(), strict=True)
-    )
-
-
 def _dcs(bench):
     rows = []
     with bench.scratch() as folder, bench.server(folder) as server:
         for name in ("GunPoint", "Trace", "ACSF1"):
             train, labels, test, truth = data.labelled(bench.data, name)
-            assert server.upload(name, "s.tsv", as_ucr(train, labels))["state"] == "succeeded"
-            server.settle(name)
+            tuned_store(bench, server, name)
             replies = server.post(f"{name}/classify/batch", queries=test.tolist(), measure="dcs")["results"]
             stored, agreed = {f"s-{row}": values for row, values in enumerate(train)}, []
             for query, reply in list(zip(test, replies, strict=True))[:: len(test) // 3][:3]:

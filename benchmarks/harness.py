@@ -16,10 +16,13 @@ import httpx
 import numpy as np
 import orjson
 
+from app.catalog.catalog import Catalog
+from app.config import Config
 from benchmarks import data
 from tests.service import Service, wait_until
 
 ROOT = Path(__file__).parents[1]
+WAVEKIN = Path(sys.executable).with_name("wavekin")
 
 
 def free_port():
@@ -29,6 +32,14 @@ def free_port():
 
 def as_json(**body):
     return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+@contextmanager
+def catalog_in(folder):
+    """A server's store, opened in this process."""
+    catalog = Catalog(Config(data_dir=Path(folder)))
+    with closing(catalog.database):
+        yield catalog
 
 
 class Server(Service):
@@ -98,7 +109,7 @@ class Bench:
     def server(self, folder, *options, threads=None, database_url=None, ray_address=None, **variables):
         """A ready server on the store in a folder."""
         port, started = free_port(), time.perf_counter()
-        command = [Path(sys.executable).with_name("wavekin"), "serve", "--port", str(port), *options]
+        command = [WAVEKIN, "serve", "--port", str(port), *options]
         settings = {name: value for name, value in os.environ.items() if not name.startswith("WAVEKIN_")}
         settings |= {"WAVEKIN_DATA_DIR": str(folder)} | ({"NUMBA_NUM_THREADS": str(threads)} if threads else {})
         settings |= {"WAVEKIN_DATABASE_URL": database_url} if database_url else {}

@@ -1,22 +1,19 @@
 """k nearest neighbours in a million windows, in process, beside the peers. The server imports, trains and builds."""
 
 import math
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from app.catalog import search
-from app.catalog.catalog import Catalog
-from app.config import Config
 from app.kernels import pool
-from app.kernels.rows import places_of
 from app.measures.elastic import Euclidean
 from benchmarks import data
-from benchmarks.end_to_end import brute_force
-from benchmarks.harness import table
+from benchmarks.harness import catalog_in, table
 from benchmarks.timing import best_of, each
+from benchmarks.truth import brute_force, recall_of
+from tests import samples
 
 K = 10
 TARGETS = (0.8, 0.9, 0.95, 0.99)
@@ -28,7 +25,7 @@ class Searcher:
 
     def __init__(self, snapshot, queries):
         self.snapshot, self.queries = snapshot, queries
-        self.places = places_of(queries, np.arange(len(queries) + 1) * queries.shape[1], 1)
+        self.places = samples.places(queries[:, None])
         self._allowed, self._measure = snapshot.columns.alive, Euclidean()
 
     def rows(self, places, options):
@@ -41,10 +38,6 @@ class Searcher:
         return seconds, np.concatenate(found)
 
 
-def recall_of(found, truth):
-    return float((found[:, :, None] == truth[:, None]).any(axis=2).mean())
-
-
 @contextmanager
 def built(bench, stored, queries):
     """A `Searcher` on the default index of a file, the index's report, and the server's memory for each series."""
@@ -55,8 +48,7 @@ def built(bench, stored, queries):
             collection = server.settle("c")
         with bench.server(folder, "--no-worker") as server:
             memory = (server.memory() - empty) / collection["count"]
-        catalog = Catalog(Config(data_dir=Path(folder)))
-        with closing(catalog.database), threadpool_limits(1, "blas"):
+        with catalog_in(folder) as catalog, threadpool_limits(1, "blas"):
             (snapshot := catalog.current("c")).warm()
             yield Searcher(snapshot, np.load(queries)), collection["index"]["report"], memory
 

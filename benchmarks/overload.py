@@ -31,7 +31,8 @@ def _beside_slow_batches(server, rng):
     server.upload("walks", "walks.npy", npy(series))
     server.result("walks/index", summary="pca")
     server.upload("noise", "noise.npy", npy(rng.normal(size=(2000, 512))))
-    server.settle("walks"), server.settle("noise")
+    server.settle("walks")
+    server.settle("noise")
     batch, url = npy(rng.normal(size=(2000, 512))), f"{server.http.base_url}/v1/collections/noise/query/batch"
     asked = {"Euclidean": {}, "DTW": {"measure": "dtw"}}
 

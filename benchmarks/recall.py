@@ -3,9 +3,9 @@
 import numpy as np
 
 from benchmarks import data
-from benchmarks.end_to_end import brute_force
 from benchmarks.harness import table
-from benchmarks.knn import TARGETS, built, recall_of
+from benchmarks.knn import TARGETS, built
+from benchmarks.truth import brute_force, recall_of
 
 _COUNT, _STRIDE = 100_000, 6
 

@@ -22,8 +22,8 @@ import psycopg
 from fastapi import FastAPI
 
 from benchmarks import data
-from benchmarks.end_to_end import brute_force
 from benchmarks.harness import ROOT, as_json, free_port, table
+from benchmarks.truth import brute_force
 from tests import postgres
 from tests.service import wait_until
 

@@ -15,9 +15,9 @@ from app.cluster import open_catalog
 from app.config import Config
 from app.formats.batch import values_of_array
 from app.kernels import pool
-from benchmarks.end_to_end import brute_force
 from benchmarks.harness import ROOT, Bench, as_json, table
 from benchmarks.timing import timed
+from benchmarks.truth import brute_force
 from tests import nodes
 from tests.service import wait_until
 

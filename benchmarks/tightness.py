@@ -7,9 +7,8 @@ from threadpoolctl import threadpool_limits
 from app.catalog.requests import Indexing
 from app.index.index import Index, plain_request
 from app.index.search import Plan
-from app.kernels.ids import texts_of
-from app.kernels.rows import Rows, places_of, shape_of
 from benchmarks.harness import table
+from tests import samples
 from workers.indexing import fit
 
 BUDGETS = (100, 300, 1000, 3000, 10_000)
@@ -24,10 +23,6 @@ VARIANTS = {
 }
 
 
-def _places(series):
-    return places_of(series, np.arange(len(series) + 1) * series.shape[1], 1)
-
-
 def _tightness(rows, asked, options, preserve_squares):
     members, options = np.arange(len(rows.places)), Indexing(**options)
     model = fit(rows, members, options, lambda _: None, preserve_squares=preserve_squares)
@@ -36,7 +31,7 @@ def _tightness(rows, asked, options, preserve_squares):
     nearest = index.nearest(rows, request, index.exact_plan(1), 1)[0].distances
     for budget in BUDGETS:
         visiting = request._replace(visits=index.leaves_by_summary(rows, asked, budget))
-        yield (nearest / index.nearest(rows, visiting, Plan(0, budget, False), 1)[0].distances).mean()
+        yield (nearest / index.nearest(rows, visiting, Plan(0, budget, exact=False), 1)[0].distances).mean()
 
 
 def _plot(results, path):
@@ -58,12 +53,9 @@ def run(bench):
     results = {}
     for name in bench.chosen(["seismic", "vibration"]):
         series, queries = map(np.load, bench.windows(name, 200_000))
-        ids = texts_of([str(row) for row in range(len(series))])
-        rows = Rows(shape_of(1, series.shape[1], zscore=True), _places(series), *ids)
+        rows, asked = samples.corpus(series[:, None]).rows, samples.places(queries[:, None])
         with threadpool_limits(1, "blas"):
-            results[name] = {
-                key: list(_tightness(rows, _places(queries), *variant)) for key, variant in VARIANTS.items()
-            }
+            results[name] = {key: list(_tightness(rows, asked, *variant)) for key, variant in VARIANTS.items()}
     _plot(results, "tightness.png")
     rows = [
         {"Summary": key} | {name: f"{curves[key][0]:.3f} / {curves[key][-1]:.3f}" for name, curves in results.items()}
