@@ -15,7 +15,8 @@ from app.catalog import parts, planner, sharing
 from app.catalog.catalog import Change
 from app.catalog.census import census_of
 from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX
-from app.catalog.view import Snapshot, runs_of
+from app.catalog.snapshot import Snapshot
+from app.catalog.view import runs_of
 from app.storage import jobs, log
 from workers.task import Task
 

@@ -8,8 +8,8 @@ import numpy as np
 from app import limits
 from app.catalog import gathering, search
 from app.catalog.analysis import Evaluation
+from app.catalog.snapshot import Snapshot
 from app.catalog.validation import check_values
-from app.catalog.view import Snapshot
 from app.kernels.jit import Array
 from app.kernels.rows import rows_in
 from app.measures.base import Measure

@@ -20,8 +20,8 @@ from app.catalog.census import toll_of_ids
 from app.catalog.collection import Collection
 from app.catalog.fitting import Fitting, asked_settings
 from app.catalog.settings import Settings
+from app.catalog.snapshot import Snapshot
 from app.catalog.validation import check_distinct
-from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid, NotFound, quoted
 from app.formats import cells, registry
 from app.formats.batch import Batch, Namer, offsets_of

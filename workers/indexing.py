@@ -18,7 +18,7 @@ from app.catalog import derived, gathering
 from app.catalog.collection import Collection
 from app.catalog.derived import INDEX
 from app.catalog.requests import WIDEST, Indexing, check_indexable
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.index import building, quality, sax, summaries
 from app.index.codebook import Codebook, fit_codebook
 from app.index.index import Index

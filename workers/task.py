@@ -10,7 +10,7 @@ from app.catalog.catalog import Catalog
 from app.catalog.census import census_of
 from app.catalog.collection import Collection
 from app.catalog.derived import Arrays
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.errors import Unavailable
 from app.storage import arrow, jobs, log
 from app.storage.jobs import Job, LeaseLost

@@ -8,7 +8,7 @@ from app.catalog import derived
 from app.catalog.choice import tuned_params
 from app.catalog.derived import CLASSIFIER, DICTIONARIES
 from app.catalog.requests import tunable
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.errors import Conflict
 from app.measures import auto
 from app.measures.dcs import Dcs

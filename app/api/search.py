@@ -21,7 +21,7 @@ from app.catalog import search
 from app.catalog.catalog import Catalog
 from app.catalog.search import Search
 from app.catalog.settings import NAME_PATTERN
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.errors import WavekinError
 from app.storage.lookout import Lookout
 

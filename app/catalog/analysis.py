@@ -14,8 +14,8 @@ from app.catalog.filters import Filter
 from app.catalog.gathering import Drawn
 from app.catalog.search import check_labelled, check_work
 from app.catalog.settings import NAME_PATTERN, Strict, Text
+from app.catalog.snapshot import Snapshot
 from app.catalog.validation import check_values
-from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid
 from app.kernels.jit import Array
 from app.measures.base import Measure

@@ -13,8 +13,8 @@ from app.catalog.catalog import Catalog, Change
 from app.catalog.census import no_toll
 from app.catalog.collection import Collection
 from app.catalog.settings import Settings
+from app.catalog.snapshot import Snapshot
 from app.catalog.validation import check_batch
-from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid, quoted
 from app.formats.batch import Batch
 from app.formats.times import KINDS, UNSTAMPED, Clock, Pace, Stamps, Time, clock_at

@@ -13,7 +13,8 @@ from sqlalchemy import Connection
 from app.catalog import sharing
 from app.catalog.collection import Collection, T
 from app.catalog.settings import Settings
-from app.catalog.view import Snapshot, View
+from app.catalog.snapshot import Snapshot
+from app.catalog.view import View
 from app.config import Config
 from app.errors import Conflict, Invalid, Unavailable
 from app.storage import arrow, jobs, log, replies

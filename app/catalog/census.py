@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from app.catalog.collection import Collection
 from app.catalog.planner import Census
+from app.catalog.snapshot import Snapshot
 from app.catalog.table import Columns
-from app.catalog.view import Snapshot
 from app.kernels.jit import Array
 
 

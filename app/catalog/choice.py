@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from app.catalog.collection import Collection
 from app.catalog.derived import CLASSIFIER
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.errors import Conflict, Invalid, quoted
 from app.kernels.rows import Shape
 from app.measures.base import Measure

@@ -15,7 +15,7 @@ from app.storage.blobs import Blobs
 from app.storage.log import Artifact, Record
 
 if TYPE_CHECKING:
-    from app.catalog.view import Snapshot
+    from app.catalog.snapshot import Snapshot
 
 P = ParamSpec("P")
 T = TypeVar("T")

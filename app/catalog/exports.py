@@ -9,7 +9,7 @@ import pyarrow as pa
 from app.catalog import parts, sharing
 from app.catalog.collection import Collection
 from app.catalog.filters import Filter
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.formats.batch import offsets_of, spans
 from app.formats.times import LOCAL, NUMBER, UNSTAMPED, ZONED, Stamps
 from app.formats.writers import WRITERS, Contents

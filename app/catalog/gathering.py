@@ -12,8 +12,8 @@ from app.catalog.collection import Collection
 from app.catalog.derived import CLASSIFIER, Derived
 from app.catalog.fields import Fields
 from app.catalog.filters import Filter
+from app.catalog.snapshot import Snapshot, no_series
 from app.catalog.table import Table
-from app.catalog.view import Snapshot, no_series
 from app.kernels.jit import Array
 from app.measures.caches import Caches
 from app.measures.trial import balanced_order

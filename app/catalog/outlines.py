@@ -12,8 +12,8 @@ from app.catalog.collection import Collection
 from app.catalog.filters import Filter
 from app.catalog.recording import Recording
 from app.catalog.settings import Strict, Text
+from app.catalog.snapshot import Snapshot
 from app.catalog.subsequences import Points
-from app.catalog.view import Snapshot
 from app.errors import Invalid
 from app.kernels import pool
 

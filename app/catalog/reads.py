@@ -13,7 +13,7 @@ from app.catalog.collection import Collection
 from app.catalog.derived import CLASSIFIER, DICTIONARIES, INDEX
 from app.catalog.filters import Filter
 from app.catalog.recording import Piece
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.errors import Invalid, quoted
 from app.formats.times import Stamps
 from app.storage import jobs, log

@@ -17,9 +17,9 @@ from app.catalog.collection import Collection
 from app.catalog.derived import INDEX
 from app.catalog.filters import Filter
 from app.catalog.settings import Strict
+from app.catalog.snapshot import Snapshot
 from app.catalog.table import Columns
 from app.catalog.validation import check_values
-from app.catalog.view import Snapshot
 from app.errors import Conflict, Invalid
 from app.formats.batch import Values
 from app.index.index import Index, plain_request

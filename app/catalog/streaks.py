@@ -15,8 +15,8 @@ from app.catalog import parts, planner, writes
 from app.catalog.catalog import Catalog
 from app.catalog.census import Toll, census_after, census_of
 from app.catalog.listed import Listed
+from app.catalog.snapshot import Snapshot
 from app.catalog.validation import check_batch, check_values
-from app.catalog.view import Snapshot
 from app.catalog.writes import Effect
 from app.errors import Invalid, Unavailable
 from app.kernels.ids import texts_of

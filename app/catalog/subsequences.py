@@ -16,9 +16,9 @@ from app.catalog.choice import with_params
 from app.catalog.collection import Collection
 from app.catalog.filters import Filter
 from app.catalog.settings import Settings, Strict, Text
+from app.catalog.snapshot import Snapshot
 from app.catalog.table import Columns
 from app.catalog.validation import check_values
-from app.catalog.view import Snapshot
 from app.errors import Invalid, quoted
 from app.formats.batch import Values
 from app.formats.times import NUMBER, Stamps

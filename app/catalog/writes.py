@@ -19,8 +19,8 @@ from app.catalog.census import Toll, census_after, toll_of_ids
 from app.catalog.collection import Collection
 from app.catalog.filters import Filter
 from app.catalog.settings import Settings
+from app.catalog.snapshot import Snapshot, no_series
 from app.catalog.validation import check_batch, check_distinct, check_values
-from app.catalog.view import Snapshot, no_series
 from app.errors import Invalid
 from app.formats.batch import Batch, Namer
 from app.kernels.jit import Array

@@ -18,7 +18,8 @@ import orjson
 from app.catalog.catalog import Catalog
 from app.catalog.filters import Mixed
 from app.catalog.sharing import Share
-from app.catalog.view import Snapshot, View
+from app.catalog.snapshot import Snapshot
+from app.catalog.view import View
 from app.errors import NotFound, Unavailable, WavekinError
 from app.kernels import pool
 from app.storage import log

@@ -14,7 +14,7 @@ from app.catalog.catalog import Catalog, Cluster
 from app.catalog.collection import Collection, P, T, Work
 from app.catalog.settings import Settings
 from app.catalog.sharing import Share
-from app.catalog.view import Snapshot
+from app.catalog.snapshot import Snapshot
 from app.cluster.shard import Address, Call, Shard, packed, unpacked
 from app.errors import WavekinError
 from app.storage.blobs import Blobs
