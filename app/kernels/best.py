@@ -94,9 +94,10 @@ def merge(rows: Rows, best: Best, other: Best) -> None:
     """Offer to each heap of `best` what the same query's heap in `other` holds."""
     for query in range(len(best.rows)):
         best.examined[query] += other.examined[query]
+        known = set(best.rows[query])  # `holds` would make this quadratic in k
         for slot in range(other.rows.shape[1]):
             distance, tie, row = _slot(other, query, slot)
-            if row >= 0 and not holds(best, query, row):
+            if row >= 0 and row not in known:
                 offer(rows, best, query, distance, tie, row)
 
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.kernels.jit import Array, entry, i64, kernel, u64
+from app.kernels.jit import Array, entry, i64, inlined, kernel, u64
 from app.kernels.memory import Growing
+from app.kernels.simd import prefetch
 
 
 class Texts(NamedTuple):
@@ -41,14 +42,20 @@ class GrowingTexts:
         self._data.extend(texts.data)
 
 
+@inlined
+def _home_of(ids: Texts, index: int, slots: int) -> int:
+    """The first slot to try."""
+    code = u64(0xCBF29CE484222325)  # FNV-1a
+    for i in range(ids.offsets[index], ids.offsets[index + 1]):
+        code = (code ^ u64(ids.data[i])) * u64(0x100000001B3)
+    return i64((code ^ (code >> u64(32))) & u64(slots - 1))  # type: ignore[no-any-return]
+
+
 @kernel
 def _slot_of(known: Texts, slots: Array, sought: Texts, index: int) -> int:
     """The slot that holds this id, or the free one where it would go."""
     start, size = sought.offsets[index], sought.offsets[index + 1] - sought.offsets[index]
-    code = u64(0xCBF29CE484222325)  # FNV-1a
-    for i in range(size):
-        code = (code ^ u64(sought.data[start + i])) * u64(0x100000001B3)
-    slot = i64((code ^ (code >> u64(32))) & u64(len(slots) - 1))
+    slot = _home_of(sought, index, len(slots))
     while slots[slot] >= 0:
         row = slots[slot]
         other = known.offsets[row]
@@ -63,7 +70,9 @@ def _slot_of(known: Texts, slots: Array, sought: Texts, index: int) -> int:
 
 @entry
 def _insert(known: Texts, slots: Array, first: int, earlier: Array) -> None:
-    for row in range(first, first + len(earlier)):
+    stop = first + len(earlier)
+    for row in range(first, stop):
+        prefetch(slots, _home_of(known, min(row + 16, stop - 1), len(slots)))
         slot = _slot_of(known, slots, known, row)
         earlier[row - first] = slots[slot]
         slots[slot] = row
