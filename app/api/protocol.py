@@ -103,6 +103,12 @@ def protocol_with(shortcut: Shortcut) -> type[HttpToolsProtocol]:
             self._head_bytes = None
             super().on_headers_complete()
 
+        def on_body(self, body: bytes) -> None:
+            """uvicorn copies a piece into a bytearray and out again. Added to empty bytes, it is not copied at all."""
+            if len(body) > SMALL_BYTES and not self.cycle.body:
+                cast(Any, self.cycle).body = b""
+            super().on_body(body)
+
         def on_message_complete(self) -> None:
             self._parsing = False
             super().on_message_complete()

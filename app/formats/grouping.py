@@ -25,28 +25,34 @@ class Groups(NamedTuple):
         return places if self.order is None else self.order[places]
 
     def sorted(self, array: Array) -> Array:
-        return array if self.order is None else array.take(self.order, axis=0)
+        return array if self.order is None else taken(array, self.order)
 
 
 @entry
-def _count(codes: Array, shift: int, sizes: Array) -> None:
-    for row in range(len(codes)):
-        sizes[u64(codes[row] >> shift)] += 1
+def _take(source: Array, order: Array, out: Array) -> None:
+    for at in range(len(order)):
+        out[at] = source[u64(order[at])]
 
 
 @entry
-def _deal(codes: Array, shift: int, first: int, places: Array, order: Array) -> None:
+def _count(codes: Array, sizes: Array) -> None:
     for row in range(len(codes)):
-        if not shift:  # there are too many places for the processor to foresee
+        sizes[u64(codes[row])] += 1
+
+
+@entry
+def _deal(codes: Array, first: int, places: Array, order: Array) -> None:
+    for row in range(len(codes)):
+        if codes.itemsize > 1:  # there are too many places for the processor to foresee
             simd.prefetch(order, i64(places[u64(codes[u64(min(row + 32, len(codes) - 1))])]))
-        code = u64(codes[row] >> shift)
+        code = u64(codes[row])
         order[u64(places[code])] = first + row
         places[code] += 1
 
 
 @entry
 def _deal_by_runs(codes: Array, shift: int, first: int, places: Array, order: Array) -> bool:
-    """As `_deal` by whole codes, if they lie in long runs that are `roughly` in order. Else do nothing, and say so.
+    """As `_deal`, if the codes lie in long runs that are in `rough_order`. Else do nothing, and say so.
 
     It takes one range of codes from all the runs before the next, so the places that it writes to stay in the cache.
     """
@@ -139,28 +145,41 @@ def _rough_shift(top: int) -> int:
     return max(0, top.bit_length() - 8)
 
 
-def roughly(codes: Array) -> Array | None:
-    """A stable order by the first eight bits of the codes. None if they are in order."""
-    if _are_sorted(codes := _fixed(codes, np.int32)):
-        return None
-    shift, sizes, order = _rough_shift(int(codes.max())), np.zeros(256, np.int32), np.empty_like(codes)
-    _count(codes, shift, sizes)
-    _deal(codes, shift, 0, offsets_of(sizes).astype(np.int32), order)
+def coarse(codes: Array) -> Array | None:
+    """The first eight bits of each code. None if the codes are in order."""
+    return None if _are_sorted(codes) else (codes >> _rough_shift(int(codes.max()))).astype(np.uint8)
+
+
+def rough_order(coarse_codes: Array) -> Array:
+    """A stable one."""
+    sizes, order = np.zeros(256, np.int32), np.empty(len(coarse_codes), np.int32)
+    _count(coarse_codes, sizes)
+    _deal(coarse_codes, 0, offsets_of(sizes).astype(np.int32), order)
     return order
+
+
+def taken(array: Array, order: Array, out: Array | None = None) -> Array:
+    """As `array[order]`. NumPy takes three times as long, since it first widens and checks the order."""
+    out = np.empty((len(order), *array.shape[1:]), array.dtype) if out is None else out
+    if array.itemsize not in (4, 8) or array.size != len(array):
+        return array.take(order, 0, out, "clip")  # which needs no buffer
+    bits = np.int32 if array.itemsize == 4 else np.int64
+    _take(_fixed(array.reshape(-1).view(bits), bits), _fixed(order, np.int32), out.reshape(-1).view(bits))
+    return out
 
 
 def _by_code(codes: Array) -> tuple[Array, Array]:
     """A counting sort, of which each thread does one stretch of the rows. Returns the order, and each code's count."""
     step = -(-len(codes) // min(4, pool.threads()))
     sizes = np.zeros((-(-len(codes) // step), int(codes.max()) + 1), np.int32)
-    pool.spread(lambda rows: _count(codes[rows], 0, sizes[rows.start // step]), len(codes), step)
+    pool.spread(lambda rows: _count(codes[rows], sizes[rows.start // step]), len(codes), step)
     totals, order = sizes.sum(axis=0), np.empty(len(codes), np.int32)
     places = (offsets_of(totals)[:-1] + sizes.cumsum(axis=0) - sizes).astype(np.int32)
 
     def deal(rows: slice) -> None:
         own = places[rows.start // step]
         if not _deal_by_runs(codes[rows], _rough_shift(len(totals) - 1), rows.start, own, order):
-            _deal(codes[rows], 0, rows.start, own, order)
+            _deal(codes[rows], rows.start, own, order)
 
     pool.spread(deal, len(codes), step)
     return order, totals

@@ -42,7 +42,7 @@ class _Pile:
         if order is None:
             self._room[held:size] = rows
         else:
-            rows.astype(kind, copy=False).take(order, 0, self._room[held:size], "clip")  # which needs no buffer
+            grouping.taken(rows.astype(kind, copy=False), order, self._room[held:size])
         self.rows = self._room[:size]
 
 
@@ -83,7 +83,6 @@ class _Column:
 
 def _extend(columns: list[tuple[_Pile | _Column, Any]], order: Array | None) -> None:
     """On all cores, since most of the time goes to the system's handing out fresh memory."""
-    order = None if order is None else order.astype(np.intp)  # as each `take` would
     pool.spread(lambda at: columns[at.start][0].extend(columns[at.start][1], order), len(columns), 1)
 
 
@@ -102,22 +101,23 @@ class Table:
         """
         expected = min(grid.expected_rows, limits.LONG_VALUES // len(numbers))
         matrix, columns = _Pile(expected), {at: _Column(expected) for at in texts}
-        starts, lines, orders = list[int](), list[range | Array](), list[Array | None]()
+        starts, lines, moves = list[int](), list[range | Array](), list[Array | None]()
         for block in grid.blocks(texts, numbers, times):
             if matrix.rows.size + block.numbers.size > limits.LONG_VALUES:
                 message = f"A table with a point a row may have {limits.LONG_VALUES} values. Split the file."
                 raise Invalid("file_too_large", message)
             chunks = {at: columns[at].coded(chunk) for at, chunk in block.cells.items()}
-            order = grouping.roughly(chunks[key]) if key is not None and columns[key].lexicon.size > MANY else None
+            coarse = grouping.coarse(chunks[key]) if key is not None and columns[key].lexicon.size > MANY else None
+            order = None if coarse is None else grouping.rough_order(coarse)
             starts.append(len(matrix.rows))
             lines.append(block.lines)
-            orders.append(order)
+            moves.append(coarse)  # which is a quarter of the size of the order
             _extend([(matrix, block.numbers), *((columns[at], chunk) for at, chunk in chunks.items())], order)
 
         def where(row: int) -> str:
             place = bisect.bisect_right(starts, row) - 1
-            order, own = orders[place], row - starts[place]
-            return f"{grid.unit} {lines[place][own if order is None else order[own]]}"
+            coarse, own = moves[place], row - starts[place]
+            return f"{grid.unit} {lines[place][own if coarse is None else grouping.rough_order(coarse)[own]]}"
 
         whole = {at: columns.pop(at).whole() for at in texts}
         return cls(whole, matrix.rows, where, lines[-1][-1] - lines[0][0] >= len(matrix.rows))

@@ -1,8 +1,10 @@
 """Kernels that read one plainly written number or timestamp. They decline all else, and never guess.
 
-Each reads `text[start:stop]`, and may look up to `MARGIN` bytes further. The byte at `stop` is no digit.
+Most read `text[start:stop]`, and may look up to `MARGIN` bytes further. The byte at `stop` is no digit. Those that
+take words of eight bytes instead have no branch and no table, so that a loop over many cells does several at a time.
 """
 
+import calendar
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,14 @@ from app.kernels.jit import Array, f64, i64, inlined, kernel, u64
 
 MARGIN = 128
 NO_INTEGER = -(1 << 63)
+DATE, DATE_AND_TIME = 10, 19  # bytes
 
 _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _T, _Z, _E = b" +-.0TZe"
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _EXACT_TENS = np.array([float(10**power) for power in range(23)])
-_SIGNED_TENS = np.array([_EXACT_TENS, -_EXACT_TENS])
-_FIRST_YEAR = 1600
-_MONTH_STARTS = np.arange(f"{_FIRST_YEAR}-01", "2400-01", dtype="M8[M]").astype("M8[D]").astype(np.int32)
+_ZEROS = np.uint64(0x3030303030303030)
+_DAYS_PAST_28 = sum(calendar.monthrange(2001, month)[1] - 28 << 2 * month for month in range(1, 13))
+_EPOCH = 719_468  # days from 1 March of the year 0 to 1970
 _FARTHEST = 250  # power of ten. Within it, no float is subnormal or infinite.
 
 
@@ -60,16 +63,21 @@ def _product(_: Any, digits: Any, lead: Any) -> Any:
 
 
 @inlined
-def _eight(text: Array, at: int) -> tuple[Any, int]:
-    """Eight bytes less "0", and how many of them are digits before one is not."""
-    eight = word(text, at) ^ u64(0x3030303030303030)
-    return eight, simd.lowest_bit(i64(((eight + u64(0x7676767676767676)) | eight) & u64(0x8080808080808080))) >> 3
+def _leading_digits(eight: Any) -> int:
+    """Of eight bytes less "0", how many are digits before one is not."""
+    return simd.lowest_bit(i64(((eight + u64(0x7676767676767676)) | eight) & u64(0x8080808080808080))) >> 3  # type: ignore[no-any-return]
 
 
 @inlined
-def _value(eight: Any, count: int) -> Any:
-    """Of the first `count` digits, from 1 to 8."""
-    eight = ((eight << u64(64 - 8 * count)) * u64(10 << 8 | 1) >> u64(8)) & u64(0x00FF00FF00FF00FF)
+def _first(eight: Any, count: int) -> Any:
+    """The first `count` bytes, from 1 to 8, moved to the end."""
+    return eight << u64(-8 * count & 63)
+
+
+@inlined
+def _value(eight: Any) -> Any:
+    """Of eight digits."""
+    eight = (eight * u64(10 << 8 | 1) >> u64(8)) & u64(0x00FF00FF00FF00FF)
     eight = (eight * u64(100 << 16 | 1) >> u64(16)) & u64(0x0000FFFF0000FFFF)
     return eight * u64(10_000 << 32 | 1) >> u64(32)
 
@@ -79,9 +87,10 @@ def _digits(text: Array, at: int, value: Any) -> tuple[Any, int]:
     """`value` with the digits from `at` appended, and where they end. It may overflow."""
     count = 8
     while count == 8:
-        eight, count = _eight(text, at)
+        eight = word(text, at) ^ _ZEROS
+        count = _leading_digits(eight)
         if count:
-            value, at = value * _TENS[u64(count)] + _value(eight, count), at + count
+            value, at = value * _TENS[u64(count)] + _value(_first(eight, count)), at + count
     return value, at
 
 
@@ -102,7 +111,8 @@ def _scaled(digits: Any, power: int) -> float:
 
 
 @kernel
-def _any_number(text: Array, start: int, stop: int, point: int) -> float:
+def number(text: Array, start: int, stop: int, point: int) -> float:
+    """NaN if it is declined."""
     while text[u64(start)] == _SPACE:
         start += 1
     negative = text[u64(start)] == _MINUS
@@ -128,16 +138,21 @@ def _any_number(text: Array, start: int, stop: int, point: int) -> float:
 
 
 @inlined
-def number(text: Array, start: int, stop: int, point: int) -> float:
-    """NaN if it is declined. Most have a few digits on each side of the point, and those need no loop."""
-    negative = text[u64(start)] == _MINUS
-    whole, before = _eight(text, start + negative)
-    at = start + negative + before
-    fraction, after = _eight(text, at + 1)
-    if 0 < before < 8 and after and at + 1 + after == stop and text[u64(at)] == point:
-        digits = _value(whole, before) * _TENS[u64(after)] + _value(fraction, after)
-        return f64(i64(digits)) / _SIGNED_TENS[u64(negative), u64(after)]  # type: ignore[no-any-return]
-    return _any_number(text, start, stop, point)
+def short_number(head: Any, tail: Any, size: int, point: int) -> float:
+    """From a cell's first and last eight bytes. NaN unless it has up to 7 digits, and up to 8 after a point."""
+    negative = head & u64(0xFF) == _MINUS
+    head >>= u64(8 * negative)
+    before = _leading_digits(head ^ _ZEROS)
+    after = size - negative - before - 1
+    pointed = (head >> u64(8 * before & 63) & u64(0xFF) == point) & (u64(after - 1) < u64(8))
+    after = after if pointed else 0
+    fraction = (tail ^ _ZEROS) & (_first(~u64(0), after) if pointed else u64(0))
+    sound = (before > 0) & (before < 8) & (pointed | (size == negative + before)) & (_leading_digits(fraction) == 8)
+    scale = (
+        (1e1 if after & 1 else 1.0) * (1e2 if after & 2 else 1.0) * (1e4 if after & 4 else 1e8 if after & 8 else 1.0)
+    )
+    digits = f64(i64(_value(_first(head ^ _ZEROS, before)))) * scale + f64(i64(_value(fraction)))  # exact
+    return digits / (-scale if negative else scale) if sound else np.nan
 
 
 @inlined
@@ -161,10 +176,10 @@ _MONTH, _DAY, _CLOCK, _OFFSET = map(_form, (b"0000-00-", b"00??????", b"00:00:00
 
 
 @inlined
-def _fields(text: Array, at: int, form: tuple[Any, ...]) -> tuple[Any, bool]:
+def _fields(eight: Any, form: tuple[Any, ...]) -> tuple[Any, bool]:
     """Eight bytes, each the number that starts there with two digits, and whether the text has this form."""
     spelling, kept, slack = form
-    digits = (word(text, at) ^ spelling) & kept
+    digits = (eight ^ spelling) & kept
     return digits * u64(10) + (digits >> u64(8)), ((digits + slack) | digits) & u64(0x8080808080808080) == u64(0)
 
 
@@ -174,16 +189,41 @@ def _byte(fields: Any, place: int) -> int:
 
 
 @inlined
-def _seconds(text: Array, at: int, form: tuple[Any, ...]) -> int:
+def _seconds(eight: Any, form: tuple[Any, ...]) -> int:
     """Of a time of day, or -1."""
-    clock, sound = _fields(text, at, form)
+    clock, sound = _fields(eight, form)
     hours, minutes, seconds = _byte(clock, 0), _byte(clock, 3), _byte(clock, 6)
-    return 3600 * hours + 60 * minutes + seconds if sound and hours < 24 and max(minutes, seconds) < 60 else -1
+    return 3600 * hours + 60 * minutes + seconds if sound & (hours < 24) & (max(minutes, seconds) < 60) else -1
+
+
+@inlined
+def _days(century: int, year: int, month: int, day: int) -> tuple[int, bool]:
+    """Since 1970, and whether there is such a day. Years are counted from March, so that a leap day comes last."""
+    leap = (year if year else century) & 3 == 0
+    last = 28 + (_DAYS_PAST_28 >> (2 * month & 63) & 3) + (leap & (month == 2))
+    sound = (century >= 16) & (century < 24) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= last)
+    years, centuries = 100 * century + year - (month < 3), century - ((month < 3) & (year == 0))
+    in_year = (979 * (month + 9 if month < 3 else month - 3) + 15 >> 5) + day - 1  # months average 979/32 days
+    return 365 * years + (years >> 2) - centuries + (centuries >> 2) + in_year - _EPOCH, sound
+
+
+@inlined
+def moment(months: Any, days: Any, clock: Any, size: int) -> int:
+    """Microseconds since 1970, or `NO_INTEGER`, of 2024-01-31 or of a cell that starts 2024-01-31 12:00:00.
+
+    The words are those from its bytes 0, 8 and 11.
+    """
+    (date, is_month), (day, is_day) = _fields(months, _MONTH), _fields(days, _DAY)
+    count, is_date = _days(_byte(date, 0), _byte(date, 2), _byte(date, 5), _byte(day, 0))
+    seconds, between = 0 if size == DATE else _seconds(clock, _CLOCK), _byte(days, 2)
+    timed = (size >= DATE_AND_TIME) & (seconds >= 0) & ((between == _SPACE) | (between == _T))
+    sound = is_month & is_day & is_date & (timed | (size == DATE))
+    return (count * 86_400 + seconds) * 1_000_000 if sound else NO_INTEGER
 
 
 @kernel
-def _with_ending(ticks: int, text: Array, at: int, stop: int, zoned: bool) -> int:
-    """After the seconds come their decimals, and the zone."""
+def with_ending(ticks: int, text: Array, at: int, stop: int, zoned: bool) -> int:
+    """After a `moment`'s seconds come their decimals, and Z or +01:00 if it is `zoned`. Else `NO_INTEGER`."""
     if at < stop and text[u64(at)] == _POINT:
         fraction, end = _digits(text, at + 1, u64(0))
         if not 0 < end - at - 1 <= 6:
@@ -192,27 +232,7 @@ def _with_ending(ticks: int, text: Array, at: int, stop: int, zoned: bool) -> in
     sign = text[u64(at)]
     if at + zoned == stop and (sign == _Z or not zoned):
         return ticks
-    offset = _seconds(text, at + 1, _OFFSET) * 1_000_000
+    offset = _seconds(word(text, at + 1), _OFFSET) * 1_000_000
     if zoned and at + 6 == stop and offset >= 0 and (sign == _PLUS) | (sign == _MINUS):
         return ticks + offset if sign == _MINUS else ticks - offset
     return NO_INTEGER
-
-
-@inlined
-def timestamp(text: Array, start: int, stop: int, zoned: bool) -> int:
-    """Microseconds since 1970, of 2024-01-31 or 2024-01-31 12:00:00.5, with Z or +01:00 if `zoned`. Or `NO_INTEGER`."""
-    (date, sound), (day, is_day) = _fields(text, start, _MONTH), _fields(text, start + 8, _DAY)
-    month = _byte(date, 5) - 1
-    months = u64((100 * _byte(date, 0) + _byte(date, 2) - _FIRST_YEAR) * 12 + month)
-    if not (sound and is_day and u64(month) < u64(12) and months < u64(len(_MONTH_STARTS) - 1)):
-        return NO_INTEGER
-    days = _MONTH_STARTS[months] + _byte(day, 0) - 1
-    if not _MONTH_STARTS[months] <= days < _MONTH_STARTS[months + u64(1)]:
-        return NO_INTEGER
-    if stop == start + 10:
-        return NO_INTEGER if zoned else days * 86_400_000_000
-    seconds, between = _seconds(text, start + 11, _CLOCK), text[u64(start + 10)]
-    if seconds < 0 or not (between == _SPACE) | (between == _T):
-        return NO_INTEGER
-    ticks = (days * 86_400 + seconds) * 1_000_000
-    return ticks if stop == start + 19 and not zoned else _with_ending(ticks, text, start + 19, stop, zoned)

@@ -11,7 +11,7 @@ from app.formats import cells, fields, moments, settling, times, wide
 from app.formats.batch import Batch, Namer, offsets_of, spans, values_of_points
 from app.formats.cells import MISSING, NUMBER
 from app.formats.grid import Grid
-from app.formats.grouping import Groups, grouped
+from app.formats.grouping import Groups, grouped, taken
 from app.formats.held import Table, encoded
 from app.formats.pipeline import ahead
 from app.formats.roles import Roles, first_named
@@ -100,7 +100,7 @@ def _by_row(
             clocks = fields.times_of(None if texts is None else _lists(texts, offsets), firsts, intervals, name)
         others = [(grid.name(at), described[at][span], grid.kinds[at] in (NUMBER, MISSING)) for at in roles.others]
         labels = fields.texts_of(described[roles.label[0]][span]) if roles.label else None
-        points = table.numbers[rows] if isinstance(rows, slice) else table.numbers.take(rows, axis=0)
+        points = table.numbers[rows] if isinstance(rows, slice) else taken(table.numbers, rows)
         return Batch(values_of_points(points, offsets, name), own, labels, fields.documents_of(others, name), clocks)
 
     for batch in ahead(batch_of, spans(groups.offsets, _BATCH_VALUES // table.numbers.shape[1])):
@@ -114,7 +114,11 @@ def _namer(ids: pa.Array | None) -> Namer:
 
 
 def _taken(column: pa.Array, rows: slice | Array) -> pa.Array:
-    return column[rows] if isinstance(rows, slice) else column.take(rows)
+    if isinstance(rows, slice):
+        return column[rows]
+    if pa.types.is_timestamp(column.type):
+        return pa.array(taken(moments.ticks_of(column), rows)).view(column.type)
+    return column.take(rows)
 
 
 def _lists(texts: pa.Array, offsets: Array) -> pa.Array:

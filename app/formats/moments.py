@@ -48,7 +48,8 @@ def _spelled(grid: Grid, columns: dict[int, pa.Array]) -> pa.Array:
 
 def _check_present(column: pa.Array, where: Namer) -> None:
     if pa.types.is_dictionary(column.type):
-        absent = pc.is_in(column.dictionary, cells.strings(cells.MISSING_MARKERS)).take(column.indices)
+        absent = pc.is_in(column.dictionary, cells.strings(cells.MISSING_MARKERS))
+        absent = absent.take(column.indices) if absent.true_count else absent
     else:
         absent = column.is_null(nan_is_null=True)
     if absent.true_count:

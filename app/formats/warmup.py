@@ -15,4 +15,6 @@ def warm_up() -> None:
         regular.times(table, 0, kind, None)
     for ticks in (np.zeros(2), np.zeros(2, np.int64)):
         grouping.grouped(np.array([1, 0]), ticks)
-    grouping.roughly(np.array([1, 0]))
+    order = grouping.rough_order(np.zeros(2, np.uint8))
+    for array in (order, np.zeros(2)):
+        grouping.taken(array, order)

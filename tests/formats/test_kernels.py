@@ -1,7 +1,9 @@
 """The readers' kernels, each against a plain reading."""
 
+import calendar
 import csv
 import io
+import itertools
 import math
 import re
 from datetime import UTC, datetime, timedelta
@@ -35,6 +37,9 @@ def spellings(random):
         yield from (repr(value), f"{value:.{digits}E}", f"{value % 1e9:.{digits}f}", str(int(value % 1e21)))
         halfway = (Decimal(value) + Decimal(math.nextafter(value, math.inf))) / 2
         yield from (f"{halfway:.{random.integers(16, 19)}e}", str(2 ** int(random.integers(53, 64)) + int(digits)))
+    for before, after in itertools.product(range(10), range(11)):
+        digits = "".join(random.choice([*"0123456789"], 20))
+        yield from (f"{sign}{digits[:before] or 0}.{digits[10 : 10 + after]}".rstrip(".") for sign in ("", "-"))
     yield from ["-0", "-0.0", "0e999", ".5", "5.", "  1", "0." + "0" * 40 + "7", "1e23", "1e-400", "1e400", "0" * 25]
 
 
@@ -79,6 +84,16 @@ def test_timestamps_are_pythons(zone):
                 )
             else:
                 assert text != sound
+
+
+def test_every_day_of_the_calendar_is_read_and_no_other():
+    days = np.arange("1600-01-01", "2400-01-01", dtype="M8[D]")
+    ticks = np.empty(len(days), np.int64)
+    assert regular._read_timestamps(split("\n".join(days.astype(str))), 0, False, ticks)
+    assert np.array_equal(ticks, days.astype("M8[us]").view(np.int64))
+    for year, month in itertools.product((1900, 2000, 2023, 2024), range(1, 13)):
+        for day in (0, calendar.monthrange(year, month)[1] + 1):
+            assert not regular._read_timestamps(split(f"{year}-{month:02}-{day:02}"), 0, False, ticks[:1])
 
 
 def test_cells_are_those_of_pythons_reader():
@@ -134,7 +149,7 @@ def test_rows_are_grouped_as_a_stable_sort_does(kind):
 def test_blocks_that_are_roughly_in_order_are_grouped_as_a_stable_sort_does():
     random = np.random.default_rng(7)
     blocks = [random.integers(series, size=9000) for series in (300, 1000, 5000, 5000, 70_000, 70_000)]
-    codes = np.concatenate([block[grouping.roughly(block)] for block in blocks])
+    codes = np.concatenate([block[grouping.rough_order(grouping.coarse(block))] for block in blocks])
     assert grouping.grouped(codes, None).order.tolist() == np.argsort(codes, kind="stable").tolist()
 
 
