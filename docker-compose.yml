@@ -92,6 +92,24 @@ services:
       interval: 5s
       start_period: 5m
 
+  # SeaweedFS answers a PUT without syncing it. With the attribute S on its folders and files, Linux syncs each write.
+  s3-volume:
+    <<: *wavekin
+    user: root
+    cap_add: [DAC_OVERRIDE, FOWNER]  # the files are SeaweedFS's
+    command:
+      - sh
+      - -c
+      - |
+        cd /data && chattr -R +S . && probe=$$(mktemp -p .) && attributes=$$(lsattr "$$probe") && rm "$$probe"
+        case "$${attributes%% *}" in *S*) exit 0 ;; esac
+        echo "The file system of the volume s3 cannot sync each write, so a power cut could lose blobs." \
+          "Put the volume on ext4 or XFS, or accept that with WAVEKIN_ALLOW_UNSYNCED=true." >&2
+        [ "$$WAVEKIN_ALLOW_UNSYNCED" = true ]
+    environment:
+      WAVEKIN_ALLOW_UNSYNCED: ${WAVEKIN_ALLOW_UNSYNCED:-}
+    volumes: [*cache, s3:/data]
+
   s3:
     <<: *lasting
     image: chrislusf/seaweedfs:4.18
@@ -100,10 +118,16 @@ services:
       server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
       -master.volumePreallocate=false -master.volumeSizeLimitMB=1024 -volume.max=10000 -volume.preStopSeconds=1
       -s3 -s3.ip.bind=0.0.0.0 -s3.config=/run/secrets/s3/identities.json -s3.iam=false -s3.port.iceberg=0
+    environment:
+      # The gateway's gRPC port asks for no key either, and no flag turns it off. TLS with no certificate lets nobody in.
+      WEED_GRPC_CA: /dev/null
+      WEED_GRPC_S3_CERT: /dev/null
+      WEED_GRPC_S3_KEY: /dev/null
     volumes: [s3:/data, *s3-secret]
     networks: [inner]
     depends_on:
       secrets: {condition: service_completed_successfully}
+      s3-volume: {condition: service_completed_successfully}
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       # With no start period, the first check waits this long too. The master takes no writes for its first 15 s.

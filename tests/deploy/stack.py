@@ -45,17 +45,17 @@ def _seconds(duration):
 
 
 class Stack:
-    def __init__(self, folder):
+    def __init__(self, folder, **variables):
         needed(shutil.which("weed"), "`weed` on PATH, from conda-forge's seaweedfs")
         needed(shutil.which("wget"), "`apt install wget`")
         self._postgres = needed(postgres.binaries(), "`apt install postgresql`")
-        self.services, self.processes, self._folder = model()["services"], {}, folder
+        self.services, self.processes, self._folder = model(**variables)["services"], {}, folder
         network = f"127.{random.SystemRandom().randrange(1, 255)}.{random.SystemRandom().randrange(1, 255)}"
         self.address = {name: f"{network}.{1 + number}" for number, name in enumerate(self.services)}
         self._own = {name: f"{network}.{101 + number}" for number, name in enumerate(self.services)}
         folder.chmod(0o755)
 
-    def _volume(self, name):
+    def volume(self, name):
         (folder := self._folder / "volumes" / name).mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -64,8 +64,8 @@ class Stack:
         for mount in self.services[name]["volumes"]:
             if not (link := self._folder / name / mount["target"][1:]).is_symlink():
                 link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(self._volume(mount["source"]))
-        text = re.sub(r"(?<![^=])(?=/(run|var|data)\b)", str(self._folder / name), text)
+                link.symlink_to(self.volume(mount["source"]))
+        text = re.sub(r"(?<![^= ])(?=/(run|var|data)\b)", str(self._folder / name), text)
         text = text.replace("127.0.0.1", self._own[name]).replace("0.0.0.0", self.address[name])
         return re.sub(rf"\b({'|'.join(self.services)})(?=:\d)", lambda host: self.address[host[1]], text)
 
@@ -91,7 +91,7 @@ class Stack:
         return self.execute(name, *self.services[name].get("entrypoint") or (), *command, **options)
 
     def _as_the_postgres_image_does(self, options):
-        data, variables = self._volume("postgres"), options["env"]
+        data, variables = self.volume("postgres"), options["env"]
         assert Path(self._place("postgres", "/var/lib/postgresql/data")).resolve() == data.resolve()
         if os.geteuid() == 0:
             shutil.chown(data, options.setdefault("user", "postgres"))
@@ -145,10 +145,10 @@ class Stack:
             self.processes[name].send_signal(signal.SIGINT if name == "postgres" else signal.SIGTERM)
         graces = {name: _seconds(self.services[name]["stop_grace_period"]) for name in names}
         statuses = [self.processes[name].wait(graces[name]) for name in names]
-        self._kill(*names)
+        self.kill(*names)
         return statuses
 
-    def _kill(self, *names):
+    def kill(self, *names):
         for name in names:
             process = self.processes.pop(name)
             if name == "postgres" and process.poll() is None:  # its children have groups of their own
@@ -163,7 +163,7 @@ class Stack:
         """As `docker compose down --volumes`."""
         if "s3" in self.processes:
             s3.remove_sockets([8333, 8888, 18080, 18333, 18888, 19333])
-        self._kill(*self.processes)
+        self.kill(*self.processes)
         shutil.rmtree(self._folder / "volumes", ignore_errors=True)
         for name in self.services:
             shutil.rmtree(self._folder / name, ignore_errors=True)

@@ -5,20 +5,26 @@ import os
 import re
 import shutil
 import signal
+import socket
+import ssl
 import subprocess
 import sys
 import tempfile
 import tomllib
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
+import obstore
 import psutil
 import psycopg
 import pytest
+from obstore.store import S3Store
 
 from tests.deploy.stack import ROOT, Stack, image_variables, model
+from tests.disks import mounted
+from tests.programs import needed
 from tests.service import Service
 
 CLUSTER = {"WAVEKIN_RAY_ADDRESS": "ray-head:6379"}
@@ -42,7 +48,7 @@ def test_no_secret_is_given_and_each_service_mounts_only_its_own(services):
         assert {mount["type"] for mount in mounts.values()} == {"volume"}
         for variable, value in service.get("environment", {}).items():
             assert not re.search(r"//[^/]*:[^/]*@", value)
-            if re.search("KEY|PASSWORD|TOKEN", variable):
+            if re.search("KEY|PASSWORD|TOKEN", variable) and value != "/dev/null":
                 assert variable.endswith(("_FILE", "_PATH"))
                 assert mounts[str(Path(value).parent)]["read_only"]
         assert ("/run/secrets/admin" in mounts) == (name in ("secrets", "api"))
@@ -88,10 +94,26 @@ def test_the_build_is_sent_all_that_the_wheel_needs():
     assert wanted <= set(re.findall("^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
 
 
+@contextmanager
+def new_stack(**variables):
+    if sys.platform != "linux":
+        pytest.skip("only Linux has many loopback addresses")
+    with tempfile.TemporaryDirectory(prefix="wavekin-stack-") as top, closing(Stack(Path(top), **variables)) as stack:
+        yield stack
+
+
 @pytest.fixture
 def stack():
-    with tempfile.TemporaryDirectory(prefix="wavekin-stack-") as folder, closing(Stack(Path(folder))) as stack:
+    with new_stack(WAVEKIN_ALLOW_UNSYNCED="true") as stack:  # temporary folders may be on any file system
         yield stack
+
+
+def greets(address, port):
+    """Whether a server of HTTP/2, and so of gRPC, lets a client without TLS begin."""
+    with socket.create_connection((address, port), timeout=2) as line, suppress(TimeoutError, ConnectionError):
+        line.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+        return line.recv(9)[3:4] == b"\x04"  # a SETTINGS frame
+    return False
 
 
 def admin_key(stack):
@@ -103,7 +125,6 @@ def client(stack, key):
     return httpx.Client(base_url=f"http://{stack.address['api']}:8000", headers={"Authorization": f"Bearer {key}"})
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has many loopback addresses")
 def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_path):
     np.save(file := tmp_path / "walks.npy", series := np.random.default_rng(0).normal(size=(300, 64)).cumsum(1))
     stack.up("api", "worker")
@@ -115,6 +136,12 @@ def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_
         psycopg.connect(host=stack.address["postgres"], user="wavekin", password="wavekin")
     listening = [one.laddr for one in psutil.Process(stack.processes["s3"].pid).net_connections() if not one.raddr]
     assert {port for address, port in listening if address == stack.address["s3"]} == {8333, 18333}
+    assert greets(*next(one for one in listening if one.port == 18888))  # the filer, inside its container
+    assert not greets(stack.address["s3"], 18333)
+    with socket.create_connection((stack.address["s3"], 18333), timeout=2) as line:
+        with pytest.raises(OSError) as refused:
+            ssl.create_default_context().wrap_socket(line, server_hostname="s3")
+        assert not isinstance(refused.value, ssl.SSLCertVerificationError)  # it has no certificate to show
 
     job = json.loads(stack.execute("api", "wavekin", "import", "walks", str(file), "--url", url, "--json"))
     assert job["state"] == "succeeded"
@@ -136,3 +163,37 @@ def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_
         assert Service(None, http).nearest("walks", series[7], k=1) == [("walks-7", 0)]
     with client(stack, first_key) as http:
         assert http.get("/v1/collections").status_code == 401
+
+
+def bucket_of(stack):
+    key_id, key = ((stack.volume("s3-secret") / name).read_text().strip() for name in ("key-id", "key"))
+    config = {"endpoint": f"http://{stack.address['s3']}:8333", "access_key_id": key_id, "secret_access_key": key}
+    return S3Store("wavekin", config=config, client_options={"allow_http": True})
+
+
+def test_blobs_outlast_a_power_cut(tmp_path):
+    """The disk is a file, so a copy of that has what had reached the disk, and nothing of what Linux held for it."""
+    disk, after_the_cut, rng = tmp_path / "disk", tmp_path / "after", np.random.default_rng(0)
+    blobs = {"in-parts": rng.bytes(12 << 20), "whole": rng.bytes(1 << 20), "tiny": b"bytes"}
+    subprocess.run([needed(shutil.which("mkfs.ext4"), "`apt install e2fsprogs`"), "-q", disk, "256M"], check=True)
+    with new_stack() as stack:
+        with mounted(stack.volume("s3"), "-o", "loop,commit=600", disk):
+            stack.up("s3")
+            for key, content in blobs.items():
+                obstore.put(bucket_of(stack), key, content)
+            stack.processes["s3"].send_signal(signal.SIGSTOP)
+            subprocess.run(["cp", disk, after_the_cut], check=True)
+            stack.kill("s3", "s3-volume")
+        with mounted(stack.volume("s3"), "-o", "loop", after_the_cut):
+            stack.up("s3")
+            assert [
+                key for key, content in blobs.items() if obstore.get(bucket_of(stack), key).bytes() != content
+            ] == []
+
+
+@pytest.mark.parametrize("allowed", ["", "true"])
+def test_a_volume_that_cannot_sync_is_refused_unless_that_is_allowed(allowed):
+    with new_stack(WAVEKIN_ALLOW_UNSYNCED=allowed) as stack, mounted(stack.volume("s3"), "-t", "tmpfs", "tmpfs"):
+        with nullcontext() if allowed else pytest.raises(AssertionError):
+            stack.up("s3-volume")
+        assert "a power cut could lose blobs" in stack.log("s3-volume")

@@ -1,13 +1,13 @@
 """A full disk refuses writes cleanly, and spoils nothing."""
 
 import resource
-import subprocess
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from app.config import Config
+from tests.disks import mounted
 from tests.service import error_of, npy, running
 
 SERIES = np.random.default_rng(0).normal(size=(4096, 64))  # 2 MiB
@@ -15,10 +15,8 @@ SERIES = np.random.default_rng(0).normal(size=(4096, 64))  # 2 MiB
 
 @pytest.fixture
 def disk(tmp_path):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", tmp_path], check=False).returncode:
-        pytest.skip("a small disk needs the right to mount a tmpfs")
-    yield tmp_path
-    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+    with mounted(tmp_path, "-t", "tmpfs", "-o", "size=24m", "tmpfs"):
+        yield tmp_path
 
 
 def fill(disk, leaving=0):
