@@ -21,7 +21,8 @@ from app.errors import TooLarge, Unavailable
 
 WORTH_ASKING = 32 << 20  # bytes; the reserve covers smaller needs
 _RESERVE = 0.05  # of each limit
-_MALLOC = {-8: 1, -3: 8 << 20, -1: 32 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
+_ONE_HEAP = {-8: 1}  # M_ARENA_MAX
+_THRIFTY = {-3: 8 << 20, -1: 32 << 20}  # M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # For each version of cgroups: its mount, the files of its limit and usage, and the pages of files in memory.stat.
 _V2 = "", "memory.max", "memory.current", ("active_file", "inactive_file")
@@ -41,18 +42,27 @@ class Room(NamedTuple):
         return Room(self.limit - reserve, self.spare - reserve)
 
 
-def use_one_heap() -> None:
-    """By default glibc and Arrow give threads heaps of their own, each of which keeps much of what it once held."""
+@functools.cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def use_one_heap(*, thrifty: bool = True) -> None:
+    """By default glibc and Arrow give threads heaps of their own, each of which keeps much of what it once held.
+
+    A `thrifty` heap also returns large blocks as soon as they are freed, which slows work that soon needs them again.
+    """
     pa.set_memory_pool(pa.system_memory_pool())
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in _MALLOC.items():
-            ctypes.CDLL(None).mallopt(option, value)
+    if glibc := _glibc():
+        for option, value in (_ONE_HEAP | _THRIFTY if thrifty else _ONE_HEAP).items():
+            glibc.mallopt(option, value)
 
 
 def hand_back() -> None:
     """Return freed memory to the system."""
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the latter trims the C heap
-        pool.release_unused()
+    pa.default_memory_pool().release_unused()  # whichever pool is asked, pyarrow releases the default one
+    if glibc := _glibc():
+        glibc.malloc_trim(0)
 
 
 def resident() -> int:

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from app import logs
+from app import capacity, logs
 from app.cluster import open_catalog
 from app.config import Config
 from app.storage import waiting
@@ -16,13 +16,14 @@ def main(lane: str) -> None:
     logs.start(Config())
     if lane == "compute":
         os.nice(10)  # queries come first
+        capacity.use_one_heap(thrifty=False)
     waiting.be_patient()
     worker = Worker(open_catalog(Config()), LANES[lane], signal.alarm)
 
     def end() -> None:
         signal.alarm(5)  # the database may be away
         try:
-            worker.hand_back()
+            worker.release_job()
         finally:
             os._exit(0)
 

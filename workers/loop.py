@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from app import limits, logs
+from app import capacity, limits, logs
 from app.catalog.catalog import Catalog
 from app.errors import TimedOut, Unavailable, WavekinError, disk_full, is_disk_full
 from app.kernels import pool
@@ -74,6 +74,8 @@ class Worker:
                 self._alarm(0)
                 self._running = None
                 self._catalog.forget_all()
+                if job.kind != "import":  # another often follows, and fresh pages would slow it; the sweep frees them
+                    capacity.hand_back()
         return job is not None
 
     def _run(self, task: Task) -> None:
@@ -81,16 +83,15 @@ class Worker:
         logger.info("%s job %s on %s started", job.kind, job.id, job.collection)
         try:
             with pool.checking(task.check):
-                return self._handlers[job.kind](task)
+                self._handlers[job.kind](task)
         except LeaseLost:
             raise
-        except Exception as raised:
-            error = _reported(raised)
-        logger.warning("%s job %s on %s stopped: %s", job.kind, job.id, job.collection, error.code)
-        return self._record(job, error)
+        except Exception as error:  # kept in a variable, it would make a cycle that holds all of the job's arrays
+            self._record(job, _reported(error))
 
     def _record(self, job: Job, error: WavekinError) -> None:
         """It waits for the database: a lease that ran out meanwhile would be taken for a dead worker's."""
+        logger.warning("%s job %s on %s stopped: %s", job.kind, job.id, job.collection, error.code)
         cause = {"code": error.code, "message": error.message}
         while True:
             with suppress(Unavailable):
@@ -116,6 +117,7 @@ class Worker:
         self._alarm(STUCK_SECONDS)
 
     def sweep(self) -> None:
+        capacity.hand_back()
         self._catalog.blobs.collect_garbage()
         with self._catalog.database.writing() as tx:
             jobs.forget_old(tx)
@@ -143,7 +145,7 @@ class Worker:
                 time.sleep(1)
                 troubled = time.monotonic()
 
-    def hand_back(self) -> None:
+    def release_job(self) -> None:
         """Before the process ends, so that its job need not wait for the lease to run out."""
         if job := self._running:
             with suppress(LeaseLost, Unavailable), self._catalog.database.writing() as tx:

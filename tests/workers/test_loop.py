@@ -1,6 +1,8 @@
 """How a job's life looks from outside: progress, cancelling, failure, and the jobs that start by themselves."""
 
+import gc
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -70,6 +72,23 @@ def test_a_job_that_always_fails_gives_its_reason_and_makes_way(service, error, 
     failed = service.get(f"/v1/jobs/{poison['id']}")
     assert (failed["state"], failed["error"]["code"]) == ("failed", code)
     assert "the cause" in failed["error"]["message"]
+
+
+def test_a_failed_job_lets_go_of_its_arrays_at_once(shared):
+    shared.fill("c", {"a": [1, 2], "b": [2, 1]})
+    shared.post("c/clusterings")
+    made = []
+
+    def handler(_):
+        made.append(weakref.ref(array := walks(10)))
+        raise Invalid("bad_file", f"{len(array)} series are too few.")
+
+    gc.disable()  # an idle worker may not collect for hours
+    try:
+        shared.run_jobs(cluster=handler)
+        assert [array() for array in made] == [None]
+    finally:
+        gc.enable()
 
 
 def test_the_index_is_built_when_there_are_enough_series_and_changes(shared):
