@@ -16,7 +16,7 @@ import obstore
 import pyarrow as pa
 import xxhash
 from obstore.exceptions import BaseError
-from obstore.store import LocalStore, S3Store, from_url
+from obstore.store import LocalStore, S3Store
 
 from app.config import Config
 from app.errors import Invalid, Unavailable, disk_full, is_disk_full
@@ -80,8 +80,10 @@ def reaching_the_store() -> Iterator[None]:
 def _store_of(config: Config) -> Any:
     if not config.blob_url:
         return LocalStore(config.data_dir / "blobs", mkdir=True)
-    if not config.blob_url.startswith("s3://"):
-        return from_url(config.blob_url)
+    if config.blob_url.startswith("file://"):
+        return LocalStore.from_url(config.blob_url)
+    if not config.blob_url.startswith("s3://"):  # obstore knows more, such as memory://, which would keep nothing
+        raise ValueError
     # By default a dead server is tried for 3 minutes, and a download may take no more than 30 seconds.
     options: Any = {"read_timeout": f"{waiting.SECONDS:g}s", "timeout": "1day"}
     options |= {name: os.environ[key] for name in _CLIENT_OPTIONS if (key := f"AWS_{name.upper()}") in os.environ}

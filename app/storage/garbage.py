@@ -18,15 +18,22 @@ RETIRED_SECONDS = 120.0  # for a reader to open a blob whose name it has read, o
 PIN_SECONDS = 60.0  # for which a pin outlasts the process that held it
 
 _PIN = "pin-"  # the start of a key that stands for every blob
+_CONDEMNED = 0  # as a blob's `due_at`
+_SPARED = garbage.c.due_at > _CONDEMNED
+_AT_ONCE = 10_000  # keys; SQLite takes 32,766 parameters in a statement, and Postgres 65,535
 
 
 def expect(tx: Connection, key: str, job_id: str | None) -> None:
+    """List a blob that is about to be written."""
     tx.execute(garbage.insert(), {"key": key, "due_at": time.time() + UNNAMED_SECONDS, "job_id": job_id})
 
 
 def keep(tx: Connection, keys: list[str]) -> None:
-    if keys and tx.execute(garbage.delete().where(garbage.c.key.in_(keys), garbage.c.due_at > 0)).rowcount < len(keys):
-        raise Unavailable("write_expired", "The write took too long and nothing was stored. Try again.")
+    """Strike off blobs that this transaction names."""
+    for start in range(0, len(keys), _AT_ONCE):
+        some = keys[start : start + _AT_ONCE]
+        if tx.execute(garbage.delete().where(garbage.c.key.in_(some), _SPARED)).rowcount < len(some):
+            raise Unavailable("write_expired", "The write took too long and nothing was stored. Try again.")
 
 
 def hold_for(tx: Connection, key: str, job_id: str) -> None:
@@ -88,7 +95,8 @@ def condemn(tx: Connection) -> list[str]:
     unsettled = sql.or_(jobs.c.finished_at.is_(None), jobs.c.finished_at > time.time() - RETIRED_SECONDS)
     active = sql.exists().where(jobs.c.id == garbage.c.job_id, unsettled)
     due = sql.or_(garbage.c.due_at < time.time(), garbage.c.job_id.is_not(None))
-    return list(tx.scalars(garbage.update().where(due, ~active, ~is_pinned).values(due_at=0).returning(garbage.c.key)))
+    condemning = garbage.update().where(due, ~active, ~is_pinned).values(due_at=_CONDEMNED)
+    return list(tx.scalars(condemning.returning(garbage.c.key)))
 
 
 def forget(tx: Connection, key: str) -> None:

@@ -8,8 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from app.errors import Unavailable
+from app.config import Config
+from app.errors import Invalid, Unavailable
 from app.storage import garbage, tables
+from app.storage.blobs import Blobs
 from tests.service import npy, running
 
 SERIES = np.random.default_rng(0).normal(size=(50, 8))
@@ -65,6 +67,24 @@ def test_a_condemned_blob_cannot_be_named(catalog, no_grace):
         assert garbage.condemn(tx) == [blob["key"]]
     with pytest.raises(Unavailable, match="nothing was stored"), catalog.database.writing() as tx:
         garbage.keep(tx, [blob["key"]])
+
+
+def test_a_commit_may_name_more_blobs_than_a_statement_has_parameters(catalog):
+    keys = [str(number) for number in range(66_000)]
+    with catalog.database.writing() as tx:
+        garbage.retire(tx, keys)
+        garbage.keep(tx, keys)
+        assert not tx.execute(tables.garbage.select()).all()
+
+
+@pytest.mark.parametrize("config", ["sqlite"], indirect=True)
+def test_blobs_go_to_s3_or_a_folder_and_nowhere_else(catalog, tmp_path):
+    (folder := tmp_path / "my blobs").mkdir()
+    blob = Blobs(Config(data_dir=tmp_path, blob_url=folder.as_uri()), catalog.database).put(io.BytesIO(b"kept"))
+    assert (folder / blob["key"]).read_bytes() == b"kept"
+    for url in ("memory:///", "blobs", (tmp_path / "missing").as_uri()):
+        with pytest.raises(Invalid, match="WAVEKIN_BLOB_URL"):
+            Blobs(Config(data_dir=tmp_path, blob_url=url), catalog.database)
 
 
 DIES_IN_A_PUT = """
