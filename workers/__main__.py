@@ -4,18 +4,21 @@ import os
 import signal
 import sys
 
-from app import capacity, logs
-from app.cluster import open_catalog
-from app.config import Config
-from app.storage import waiting
-from workers.loop import LANES, Worker
 from workers.supervisor import follow_supervisor
 
 
 def main(lane: str) -> None:
-    logs.start(Config())
     if lane == "compute":
         os.nice(10)  # queries come first
+    # Only now: on Linux a thread keeps the priority that it began with, and BLAS starts its own as it is imported.
+    from app import capacity, logs
+    from app.cluster import open_catalog
+    from app.config import Config
+    from app.storage import waiting
+    from workers.loop import LANES, Worker
+
+    logs.start(Config())
+    if lane == "compute":
         capacity.use_one_heap(thrifty=False)
     waiting.be_patient()
     worker = Worker(open_catalog(Config()), LANES[lane], signal.alarm)

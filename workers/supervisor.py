@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,6 +20,7 @@ class Child(NamedTuple):
 
 
 WORKER = [Child(f"{lane} worker", ("workers", lane)) for lane in ("data", "compute")]
+_GRACE_SECONDS = 10
 
 logger = logging.getLogger("wavekin.worker")
 
@@ -30,14 +32,18 @@ def _start(child: Child) -> subprocess.Popen[bytes]:
     )
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    with process:
+def _stop(*processes: subprocess.Popen[bytes]) -> None:
+    """All at once, so that their number does not add to the wait."""
+    for process in processes:
         assert process.stdin
         process.stdin.close()
-        try:
-            process.wait(10)
-        except subprocess.TimeoutExpired:
-            process.kill()
+    deadline = time.monotonic() + _GRACE_SECONDS
+    for process in processes:
+        with process:
+            try:
+                process.wait(deadline - time.monotonic())
+            except subprocess.TimeoutExpired:
+                process.kill()
 
 
 def supervise(children: list[Child], stopping: threading.Event) -> None:
@@ -52,8 +58,7 @@ def supervise(children: list[Child], stopping: threading.Event) -> None:
                     with suppress(OSError):  # for want of memory, say; the next round tries again
                         processes[child] = _start(child)
     finally:
-        for process in processes.values():
-            _stop(process)
+        _stop(*processes.values())
 
 
 def follow_supervisor(end: Callable[[], None]) -> None:
