@@ -93,6 +93,11 @@ class Service:
                 if not worker.run_next():
                     return
 
+    def sweep(self):
+        """Clean up, as a worker does every half minute."""
+        with self.worker() as (worker, _):
+            worker.sweep()
+
     def finish(self, job):
         self.run_jobs(job["kind"])
         return self.get(f"/v1/jobs/{job['id']}")

@@ -76,6 +76,7 @@ def _live_rows(snapshot: Snapshot, first_row: int) -> Iterator[pa.Table]:
     sizes = columns.lengths(rows) * channels
     long = (sizes > _PART_POINTS) & (snapshot.settings.lengths == "any")  # such a recording goes alone, in pieces
     step = _PART_POINTS // (1 + snapshot.share.shards // 8)  # the worker holds a few parts from each shard
+    # A part begins at each multiple of `step` points, and after each long recording.
     starts = np.flatnonzero((np.diff(np.cumsum(sizes) // step, prepend=-1) > 0) | np.roll(long, 1))
     for start, some in zip(starts, np.split(rows, starts[1:]), strict=False):
         stop = _PART_POINTS // channels if long[start] else None
@@ -95,12 +96,12 @@ def _folded(snapshot: Snapshot, commits: list[log.Commit], first_serial: int | N
 def _resharded(change: Change, shards: int) -> log.Record:
     """What was derived for the old shards goes, and is built again. The classifier serves meanwhile."""
     tx, record, artifacts = change.tx, change.collection.record, change.collection.artifacts
-    log.withdraw(tx, record, INDEX, DICTIONARIES, "%/%")
+    log.withdraw(tx, record, INDEX, DICTIONARIES, "%/%")  # the last matches every shard's own
     if INDEX in artifacts and change.collection.count:
         jobs.cancel(tx, collection=record.name, kind="index", automatic=True)  # it would forget the options
         jobs.enqueue(tx, "index", record.name, record.id, artifacts[INDEX].info["model"]["options"])
     if CLASSIFIER in artifacts:
-        jobs.enqueue(tx, "tune", record.name, record.id, {"version": record.version}, 0)
+        jobs.enqueue(tx, "tune", record.name, record.id, {"version": record.version}, delay=0)
     return replace(record, settings=record.settings | {"shards": shards})
 
 

@@ -104,6 +104,7 @@ class Worker:
             time.sleep(_RENEW_SECONDS)
 
     def _renew(self, task: Task, ended: threading.Event, allowed: float) -> None:
+        """Until the job ends. If it is cancelled, taken over or overdue first, tell it to stop, and set the alarm."""
         deadline = time.monotonic() + allowed
         with suppress(LeaseLost):
             while time.monotonic() < deadline:
@@ -128,13 +129,13 @@ class Worker:
             self._poll(sleep)
 
     def _poll(self, sleep: Callable[[float], None]) -> None:
+        """All leases run out while the database is away or frozen, so after that their holders get time to renew them."""
         swept = troubled = time.monotonic()
         while True:
             try:
-                # All leases run out while the database is away, so their holders get time to renew them.
                 started = time.monotonic()
                 if not self.run_next(take_over=started > troubled + _CALM_SECONDS):
-                    if time.monotonic() > started + jobs.LEASE_SECONDS / 3:
+                    if time.monotonic() > started + jobs.LEASE_SECONDS / 3:  # merely to find no job
                         troubled = time.monotonic()
                     sleep(_POLL_SECONDS)
                 if time.monotonic() > swept + _SWEEP_SECONDS:

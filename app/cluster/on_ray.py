@@ -124,7 +124,7 @@ class OnRay(Transport):
         Requests share the wait, so once it is over they fail at once, and do not pile up.
         """
         since, pulse = self._pulses.get(address, (time.monotonic(), None))
-        for _ in range(2):
+        for _ in range(2):  # the second time with a new actor
             self._pulses[address] = since, (pulse := pulse or self._actor(address).pulse.remote())
             try:
                 ray.get(pulse, timeout=_POLL_SECONDS)

@@ -32,6 +32,7 @@ logger = logging.getLogger("wavekin.cluster")
 
 
 def _fragment(text: bytes) -> orjson.Fragment:
+    """Pickle cannot find the class itself by its name."""
     return orjson.Fragment(text)
 
 
@@ -56,7 +57,7 @@ class Address(NamedTuple):
 
 
 class Call(NamedTuple):
-    token: str
+    token: str  # by which it can be abandoned, or its stream read
     revision: int
     mixed: Mixed
     work: Callable[..., Any]

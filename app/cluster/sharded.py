@@ -79,10 +79,9 @@ def _holds(snapshot: Snapshot, key: str, kind: str) -> bool:
 class Sharded(Collection):
     _artifacts: dict[str, Artifact]
     _transport: Transport
-    _totals: list[int] = field(
-        default_factory=list
-    )  # `cached_property` would make all collections wait on one's shards
-    _mixed: set[tuple[str, str]] = field(default_factory=set)
+    # Filled when first asked for. A `cached_property` has one lock for the class, so one lost shard would hold up all.
+    _totals: list[int] = field(default_factory=list)
+    _mixed: set[tuple[str, str]] = field(default_factory=set)  # fields and kinds that some shards hold, and some lack
 
     @property
     def artifacts(self) -> dict[str, Artifact]:
@@ -106,11 +105,11 @@ class Sharded(Collection):
 
     def _scatter(self, method: Any, token: str, works: dict[Address, _Bound]) -> list[Any]:
         mixed, revision = frozenset(self._mixed), self.record.revision
-        replies = [
-            self._transport.send(address, packed((method, Call(token, revision, mixed, work))))
-            for address, work in works.items()
-        ]
         try:
+            replies = [
+                self._transport.send(address, packed((method, Call(token, revision, mixed, work))))
+                for address, work in works.items()
+            ]
             return [unpacked(reply()) for reply in replies]
         except filters.Mismatch as error:
             # One shard holds only the other kind. Whether that is a fault depends on what the rest hold.

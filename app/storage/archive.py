@@ -23,7 +23,7 @@ import xxhash
 
 from app.config import Config
 from app.errors import Invalid
-from app.storage import rows
+from app.storage import disk, rows
 from app.storage.blobs import Blob
 from app.storage.database import Database
 
@@ -76,10 +76,7 @@ class Writer:
 
     def add_rows(self, path: Path, made_at: str) -> None:
         with path.open("rb") as file:
-            digest = xxhash.xxh3_64()
-            while piece := file.read(_PIECE):
-                digest.update(piece)
-            entry = Blob(key=_ROWS, size=file.tell(), checksum=digest.hexdigest())
+            entry = Blob(key=_ROWS, size=path.stat().st_size, checksum=disk.checksum(file))
             text = json.dumps({"format": FORMAT, "wavekin": version("wavekin"), "made_at": made_at, "rows": entry})
             self._add(_MANIFEST, len(text), io.BytesIO(text.encode()))
             file.seek(0)

@@ -20,7 +20,7 @@ class Bell:
 
     @contextmanager
     def listening(self, kinds: Iterable[str]) -> Iterator[Callable[[float], None]]:
-        """A `sleep` that a ring for one of these kinds of job cuts short, for the first to listen."""
+        """A `sleep` that ends early at a ring for one of these kinds of job. Only a kind's first listener hears it."""
         lines: list[socket.socket] = []
 
         def sleep(seconds: float) -> None:

@@ -26,7 +26,7 @@ from app.storage.database import Database
 from app.storage.waiting import Breaker, Outage
 
 _CHUNK = 8 << 20
-_RESERVE = 64 << 20
+_RESERVE = 64 << 20  # bytes of the disk that blobs leave free
 # Once obstore is given any of its client's options, it no longer takes these from the AWS_* variables by itself.
 _CLIENT_OPTIONS = ("allow_http", "allow_invalid_certificates", "proxy_url", "proxy_excludes", "read_timeout")
 
@@ -40,21 +40,11 @@ class Blob(TypedDict):
     share: NotRequired[list[int]]  # of a part of a commit that is one shard's: which, and of how many
 
 
-def mapped(path: Path) -> pa.Buffer:
-    with pa.memory_map(str(path)) as file:
-        return file.read_buffer()
-
-
 def _checksum_of(path: Path) -> str | None:
     """None if the disk cannot read it."""
-    digest = xxhash.xxh3_64()
-    with path.open("rb", buffering=0) as file:
-        try:
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
-        except OSError:
-            return None
-    return digest.hexdigest()
+    with path.open("rb") as file, suppress(OSError):
+        return disk.checksum(file)
+    return None
 
 
 class Damaged(Unavailable):
@@ -108,6 +98,7 @@ class Blobs:
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
+        """Only a slow failure trips the breaker, since nobody queues behind a quick one."""
         self._breaker.check()
         started = time.monotonic()
         try:
@@ -120,8 +111,8 @@ class Blobs:
 
     def spool(self) -> Any:
         """A file to write and then `put`. It has no name, so that a crash leaves nothing behind."""
-        with suppress(AttributeError, OSError):
-            if self._local:
+        if self._local:
+            with suppress(AttributeError, OSError):  # not every system has drafts
                 return disk.Draft(self._folder)
         return tempfile.TemporaryFile(dir=self._scratch)
 
@@ -150,7 +141,7 @@ class Blobs:
         key = uuid.uuid4().hex
         if self._local:
             with reaching_the_store():
-                self._leave_room(file.tell() % disk.PIECE)
+                self._leave_room(file.tell() % disk.PIECE)  # what a draft has yet to write
         with self.database.writing() as tx:
             garbage.expect(tx, key, job_id)
         with self._calling():
@@ -205,8 +196,8 @@ class Blobs:
         return disk.scan(self.unchecked_path(blob), at_end)
 
     def read(self, blob: Blob) -> pa.Buffer:
-        with reaching_the_store():
-            return mapped(self.path(blob))
+        with reaching_the_store(), pa.memory_map(str(self.path(blob))) as file:
+            return file.read_buffer()
 
     def prune_cache(self) -> None:
         if not self._local:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from app.storage import garbage
+from app.storage import rows
 from app.storage.database import Database
 
 PRUNE_SECONDS = 30.0
@@ -36,7 +36,7 @@ class Cache:
         if not (paths := list(self._folder.glob("*"))):  # first, so that none is newer than what the database says
             return
         with self._database.reading() as tx:
-            known = garbage.known(tx)
+            known = rows.known_blobs(tx)
         for path in paths:
             with suppress(FileNotFoundError):
                 growing = path.name.startswith(_PARTIAL) and path.stat().st_mtime > time.time() - _ABANDONED_SECONDS

@@ -109,6 +109,7 @@ class Database:
         return self._bare(self._driver.append, values, repeatable=False)
 
     def _bare(self, run: Callable[[Any, Any], T], argument: object, *, repeatable: bool) -> T:
+        """Run on a driver's cursor, past SQLAlchemy. What is `repeatable` is tried again if an idle one proves dead."""
         try:
             if self.embedded:
                 return self._on_a_cursor(run, argument, repeatable)

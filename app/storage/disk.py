@@ -5,6 +5,7 @@ several times as much as writing them, and it would push out the series that que
 """
 
 import fcntl
+import hashlib
 import io
 import os
 from collections import deque
@@ -38,6 +39,10 @@ def _bypass_cache(file: io.FileIO, *, wanted: bool) -> None:
         fcntl.fcntl(file, fcntl.F_SETFL, flags | os.O_DIRECT if wanted else flags & ~os.O_DIRECT)
 
 
+def checksum(file: io.BufferedReader) -> str:
+    return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -50,7 +55,7 @@ class Draft(io.RawIOBase):
     """A file that has no name until it is whole, so that a crash leaves nothing behind. Only Linux has them."""
 
     def __init__(self, folder: Path) -> None:
-        self._file: io.FileIO | None = None
+        self._file: io.FileIO | None = None  # for `close`, which runs even if the next line raises
         self._file = io.FileIO(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "w")
         self._entry = f"/proc/self/fd/{self._file.fileno()}"
         Path(self._entry).stat()  # without it, the file could not be named

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from app.errors import Unavailable
 from app.storage.database import Database
-from app.storage.tables import artifacts, commits, garbage, jobs
+from app.storage.tables import garbage, jobs
 
 UNNAMED_SECONDS = 3600.0  # for a request to name a blob that it wrote
 RETIRED_SECONDS = 120.0  # for a reader to open a blob whose name it has read, or a cancelled job to stop writing
@@ -37,19 +37,19 @@ def keep(tx: Connection, keys: list[str]) -> None:
 
 
 def hold_for(tx: Connection, key: str, job_id: str) -> None:
+    """The blob stays listed, and is due once the job has ended."""
     tx.execute(garbage.update().where(garbage.c.key == key).values(job_id=job_id))
 
 
+def give_up(tx: Connection, key: str) -> None:
+    """Make an expected blob due at once, unless something has named it after all."""
+    tx.execute(garbage.update().where(garbage.c.key == key, garbage.c.job_id.is_(None)).values(due_at=_CONDEMNED))
+
+
 def retire(tx: Connection, keys: Iterable[str]) -> None:
+    """List blobs that this transaction ceases to name."""
     if rows := [{"key": key, "due_at": time.time() + RETIRED_SECONDS} for key in keys]:
         tx.execute(garbage.insert(), rows)
-
-
-def known(tx: Connection) -> set[str]:
-    """The keys of all blobs, be they named or garbage."""
-    named = [blob for blobs in tx.scalars(sql.select(commits.c.blobs).filter_by(payload=None)) for blob in blobs]
-    named += tx.scalars(sql.select(artifacts.c.blob))
-    return {*(blob["key"] for blob in named), *tx.scalars(sql.select(garbage.c.key))}
 
 
 def _pin(database: Database, key: str) -> None:

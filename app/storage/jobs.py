@@ -15,7 +15,7 @@ from app.storage.tables import jobs
 
 LEASE_SECONDS = 15.0
 MOST_FAILURES = 3
-_MOST_ATTEMPTS = 3000  # which take a day
+_MOST_ATTEMPTS = 3000  # at one every 30 s, a day of outage
 _KEPT_SECONDS = 30 * 86400
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -29,15 +29,15 @@ class Job:
     collection_id: str | None
     params: dict[str, Any]
     automatic: bool
-    state: State
-    progress: float
-    result: dict[str, Any] | None
-    error: dict[str, str] | None
-    attempt: int
-    failures: int
     due_at: float
     created_at: float
-    finished_at: float | None
+    state: State = "queued"
+    progress: float = 0
+    result: dict[str, Any] | None = None
+    error: dict[str, str] | None = None
+    attempt: int = 0
+    failures: int = 0
+    finished_at: float | None = None
     request_id: str | None = field(default_factory=logs.request_id)
 
 
@@ -45,7 +45,8 @@ class LeaseLost(Exception):
     """The job was cancelled, or handed to another worker."""
 
 
-_ACTIVE = jobs.c.state.in_(["queued", "running"])
+_UNFINISHED = ["queued", "running"]
+_ACTIVE = jobs.c.state.in_(_UNFINISHED)
 
 
 def enqueue(
@@ -59,41 +60,28 @@ def enqueue(
     """With a `delay`, the job counts as automatic."""
     now, automatic = time.time(), delay is not None
     job = Job(
-        uuid.uuid4().hex,
-        kind,
-        collection,
-        collection_id,
-        params,
-        automatic,
-        "queued",
-        0,
-        None,
-        None,
-        0,
-        0,
-        now + (delay or 0),
-        now,
-        None,
+        uuid.uuid4().hex, kind, collection, collection_id, params, automatic, due_at=now + (delay or 0), created_at=now
     )
     tx.execute(jobs.insert(), vars(job))
     return job
 
 
 def get(tx: Connection, job_id: str) -> Job:
+    # Postgres raises on a NUL in text, where it should find nothing.
     row = tx.execute(jobs.select().where(jobs.c.id == job_id)).first() if job_id.isalnum() else None
     if row is None:
         raise NotFound("job_not_found", f"There is no job {quoted(job_id)}.")
-    return Job(*row)
+    return Job(**row._asdict())
 
 
 def recent(tx: Connection, limit: int, **equal: str | None) -> list[Job]:
     query = jobs.select().where(*(jobs.c[name] == value for name, value in equal.items() if value is not None))
-    return [Job(*row) for row in tx.execute(query.order_by(jobs.c.created_at.desc()).limit(limit))]
+    return [Job(**row._asdict()) for row in tx.execute(query.order_by(jobs.c.created_at.desc()).limit(limit))]
 
 
 def active(tx: Connection, collection: str) -> list[Job]:
     query = jobs.select().where(_ACTIVE, jobs.c.collection == collection).order_by(jobs.c.created_at)
-    return [Job(*row) for row in tx.execute(query)]
+    return [Job(**row._asdict()) for row in tx.execute(query)]
 
 
 def postpone(tx: Connection, job: Job, until: float) -> None:
@@ -109,7 +97,7 @@ def _claimable(kinds: Sequence[str], take_over: bool) -> sql.Select[*tuple[Any, 
     """Due jobs, and with `take_over` those whose lease has run out. Those of one kind on one collection run in turn."""
     earlier = jobs.alias()
     waiting_on = sql.exists().where(
-        earlier.c.state.in_(["queued", "running"]),
+        earlier.c.state.in_(_UNFINISHED),
         earlier.c.collection == jobs.c.collection,
         earlier.c.kind == jobs.c.kind,
         earlier.c.created_at < jobs.c.created_at,
@@ -125,8 +113,8 @@ def any_claimable(tx: Connection, kinds: Sequence[str], *, take_over: bool = Tru
 
 def claim(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> Job | None:
     while row := tx.execute(_claimable(kinds, take_over).with_for_update(skip_locked=True, of=jobs)).first():
-        job = Job(*row)
-        failures = job.failures + (job.state == "running")
+        job = Job(**row._asdict())
+        failures = job.failures + (job.state == "running")  # its lease ran out
         if failures >= MOST_FAILURES:
             message = (
                 f"The worker died or froze while running this job, which has had {failures} tries. Check its memory."

@@ -54,7 +54,6 @@ def create(tx: Connection, name: str | None, role: Role, collections: list[str] 
 
 def revoke(tx: Connection, key_id: str) -> None:
     which = keys.update().where(keys.c.id == key_id, keys.c.revoked_at.is_(None))
-    if not (
-        key_id.isalnum() and tx.execute(which.values(revoked_at=time.time(), revision=_next_revision(tx))).rowcount
-    ):
+    revoking = which.values(revoked_at=time.time(), revision=_next_revision(tx))
+    if not (key_id.isalnum() and tx.execute(revoking).rowcount):  # Postgres would raise on a NUL
         raise NotFound("key_not_found", f"There is no key with the id {quoted(key_id)}. GET /v1/keys lists them.")

@@ -17,10 +17,10 @@ from app.storage.database import Database
 _KEYS = "SELECT coalesce(max(revision), 0) FROM keys"
 _COLLECTION = f"SELECT ({_KEYS}), revision, id FROM collections WHERE name = ?"
 
-_PATIENCE_MS = 1
+_PATIENCE_MS = 1  # for an answer
 _SLOW_SECONDS = 5e-4  # to wait longer is dearer than a thread
 _REST_SECONDS = 0.02  # after a slow answer, so that a distant database takes little of the loop's time
-_DEAD_SECONDS = 5.0
+_DEAD_SECONDS = 5.0  # without an answer, after which the connection is given up
 
 Row = tuple[Any, ...]  # the keys' revision; and if a collection was named, its revision and id
 
@@ -42,7 +42,7 @@ class Lookout:
         return self._database.bare_cursor()
 
     def ask(self, name: str | None = None) -> bool:
-        """False if there will be no answer."""
+        """Ask for the keys' revision, and for that of a collection if one is named. False if no answer will come."""
         if self._cursor is None:
             return False
         try:
@@ -54,6 +54,7 @@ class Lookout:
         return True
 
     def answer(self) -> Row | None:
+        """To the last question. None if it is late, or if there is no such collection."""
         return self._rows[0] if self._rows else None
 
     def close(self) -> None:

@@ -74,7 +74,7 @@ def _opened(source: IO[bytes]) -> Iterator[tuple[Reader, Scratch, Contents]]:
 def verify(source: IO[bytes]) -> Contents:
     with _opened(source) as (reader, _, contents):
         for blob, _name in contents.blobs:
-            reader.copy_blob(blob, len)
+            reader.copy_blob(blob, lambda _piece: None)
     return contents
 
 
@@ -98,15 +98,11 @@ def _add_rows(source: Connection, tx: Connection, new_keys: dict[str, str]) -> N
 
 
 def _discard(database: Database, blobs: Blobs, keys: list[str]) -> None:
-    """If this fails too, a worker removes them later. After a commit whose reply was lost, they are not listed."""
+    """If this fails too, a worker removes them later. If the rows were committed after all, their blobs stay."""
     with suppress(Unavailable):
         with database.writing() as tx:
             for key in keys:
-                tx.execute(
-                    tables.garbage.update()
-                    .where(tables.garbage.c.key == key, tables.garbage.c.job_id.is_(None))
-                    .values(due_at=1)
-                )
+                garbage.give_up(tx, key)
         blobs.collect_garbage()
 
 

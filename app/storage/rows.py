@@ -1,13 +1,15 @@
-"""All the rows of a store, for copying them to another."""
+"""The rows of a whole store, and the blobs that they name."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from app.storage import tables
-from app.storage.blobs import Blob
+
+if TYPE_CHECKING:
+    from app.storage.blobs import Blob
 
 Row = dict[str, Any]
 
@@ -15,6 +17,12 @@ Row = dict[str, Any]
 KEPT = [table for table in tables.metadata.sorted_tables if table is not tables.garbage]
 
 _AT_ONCE = 200
+# As much as `blobs_in` needs. Inline commits and finished jobs are most of a store's bytes.
+_NAMING = {
+    tables.commits: sql.select(tables.commits.c.collection_id, tables.commits.c.blobs),
+    tables.artifacts: sql.select(tables.artifacts.c.collection_id, tables.artifacts.c.blob),
+    tables.jobs: tables.jobs.select().filter_by(finished_at=None),
+}
 
 
 def schema_version(tx: Connection) -> str | None:
@@ -24,7 +32,7 @@ def schema_version(tx: Connection) -> str | None:
     return tx.scalar(sql.text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
 
 
-def blobs_in(table: sql.Table, row: Row) -> list[Blob]:
+def blobs_in(table: sql.Table, row: Row) -> "list[Blob]":
     """They are parts of the row, so a change to one changes it."""
     if table is tables.commits:
         return row["blobs"]  # type: ignore[no-any-return]
@@ -46,17 +54,21 @@ def names(tx: Connection) -> dict[str, str]:
     return {row.id: row.name for row in tx.execute(tables.collections.select())}
 
 
-def named_blobs(tx: Connection) -> list[tuple[Blob, str]]:
+def named_blobs(tx: Connection) -> "list[tuple[Blob, str]]":
     """Each once, in the order of their keys, with the name of its collection."""
     by_id = names(tx)
     found = {
         blob["key"]: (blob, row.get("collection") or by_id[row["collection_id"]])
-        for table in KEPT
-        for some in each(tx, table)
-        for row in some
+        for table, query in _NAMING.items()
+        for row in map(dict, tx.execute(query).mappings())
         for blob in blobs_in(table, row)
     }
     return [found[key] for key in sorted(found)]
+
+
+def known_blobs(tx: Connection) -> set[str]:
+    """The keys of all blobs, be they named or garbage."""
+    return {*(blob["key"] for blob, _ in named_blobs(tx)), *tx.scalars(sql.select(tables.garbage.c.key))}
 
 
 def count(tx: Connection, table: sql.Table) -> int:

@@ -89,6 +89,6 @@ garbage = Table(
     "garbage",
     metadata,
     Column("key", String(128), primary_key=True),
-    Column("due_at", Double, nullable=False, index=True),
-    Column("job_id", String(32)),  # kept, whatever the time, while this job is active
+    Column("due_at", Double, nullable=False, index=True),  # when it may be removed
+    Column("job_id", String(32)),  # if set, the job's end decides that instead
 )

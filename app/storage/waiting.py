@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from app.errors import Unavailable
 
 SECONDS = 10.0  # for a lock, or for a server that says nothing
-_REST_SECONDS = 1.0
+_REST_SECONDS = 1.0  # for which a tripped breaker refuses callers
 
 
 class Outage(Unavailable):

@@ -65,11 +65,6 @@ def small(tmp_path_factory):
     return backup_of(config)
 
 
-def sweep(service):
-    with service.worker() as (worker, _):
-        worker.sweep()
-
-
 def rows_of(config):
     """Without the blobs' keys, which a restore changes."""
     found = {}
@@ -120,7 +115,7 @@ def test_every_row_and_blob_makes_the_round_trip(store, other, blobs_in):
     assert all(rows_of(other).values())
     assert rows_of(other) == rows_of(store)
     with answering_as(RELEASES[-1], other) as service:
-        sweep(service)
+        service.sweep()
     assert len(blobs_in(other)) == len(blobs_in(store))
 
 
@@ -129,7 +124,7 @@ def test_a_backup_has_every_blob_that_clean_up_spares(embedded, blobs_in):
     embedded.result("c/index", summary="pca")
     embedded.run_jobs()
     embedded.call("POST", "c/imports", params={"filename": "g.npy"}, content=npy(SERIES))
-    sweep(embedded)
+    embedded.sweep()
     saved = members_of(backup_of(embedded.config)).keys() - {"backup.json", "wavekin.db"}
     assert saved == {f"blobs/{key}" for key in blobs_in(embedded.config)}
 
@@ -140,7 +135,7 @@ def test_writes_compaction_and_clean_up_meanwhile_do_not_show(store, other, blob
         for name in ("c", "dropped"):
             service.upload(name, "f.npy", npy(SERIES))
         service.fill("c", {"inline": SERIES[0] ** 2})
-        sweep(service)
+        service.sweep()
         before, blobs_before, each = service.get("c/series"), blobs_in(store), rows.each
 
         def each_and_upheaval(tx, table):
@@ -151,11 +146,11 @@ def test_writes_compaction_and_clean_up_meanwhile_do_not_show(store, other, blob
                 service.post("c/delete", ids=["f-0"])
                 service.run_jobs("compact")
                 service.call("DELETE", "dropped")
-                sweep(service)
+                service.sweep()
 
         monkeypatch.setattr(rows, "each", each_and_upheaval)
         backup = backup_of(store)
-        sweep(service)
+        service.sweep()
         assert not blobs_before & blobs_in(store)
     restore(other, backup)
     with running(other) as service:
@@ -178,7 +173,7 @@ def test_a_copy_beside_its_original_cannot_harm_it(embedded, database_url):
     restore(copy := Config(data_dir=embedded.config.data_dir, database_url=database_url), backup_of(embedded.config))
     with running(copy) as service:
         service.call("DELETE", "c")
-        sweep(service)
+        service.sweep()
     with running(embedded.config) as service:
         assert service.nearest("c", SERIES[3], k=1) == [("f-3", 0)]
 
@@ -291,5 +286,5 @@ def test_a_restore_that_was_killed_can_be_run_again(small, other, blobs_in, monk
         assert service.get("c")["count"] == 51
         later = time.time() + garbage.UNNAMED_SECONDS + 1
         monkeypatch.setattr(garbage, "time", SimpleNamespace(time=lambda: later))
-        sweep(service)
+        service.sweep()
     assert len(blobs_in(other)) == 2

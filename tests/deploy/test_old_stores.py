@@ -11,8 +11,7 @@ from tests.deploy.stored import RELEASES, answering_as, restore, saved_by
 
 
 def goes_on(service):
-    with service.worker() as (worker, _):
-        worker.sweep()
+    service.sweep()
     service.run_jobs("import")
     assert service.get("waiting")["count"] == 2
     assert service.get("walks")["index"]["summary"] == "seanet"

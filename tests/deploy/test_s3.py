@@ -21,8 +21,7 @@ def test_blobs_go_to_s3_come_back_without_the_cache_and_are_cleaned_up(remote_co
     with running(remote_config) as service:
         assert service.get("c/series/f-4999")["values"] == series[-1].tolist()
         service.call("DELETE", "c")
-        with service.worker() as (worker, _):
-            worker.sweep()
+        service.sweep()
     assert not s3_server.keys(remote_config.blob_url)
 
 

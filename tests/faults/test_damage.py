@@ -9,7 +9,7 @@ import pytest
 from obstore.store import LocalStore
 
 from app.config import Config
-from app.storage import cache, garbage, log
+from app.storage import cache, garbage, log, rows
 from tests.service import error_of, npy, running, wait_until
 
 SERIES = np.random.default_rng(0).normal(size=(60, 16))
@@ -140,8 +140,7 @@ def test_a_machine_without_a_worker_keeps_no_copy_of_what_is_gone(remote_config,
         for summary in ("paa", "pca", "paa"):
             service.result("c/index", summary=summary)
             assert far.post("c/query", id="f-0")["stats"]["summary"] == summary
-        with service.worker() as (worker, _):
-            worker.sweep()
+        service.sweep()
         named = set.union(*keys_of(service))
         assert s3_server.keys(remote_config.blob_url) == named
         wait_until(lambda: {path.name for path in folder.iterdir()} == named, 30)
@@ -170,7 +169,7 @@ def test_a_slow_reader_outlasts_the_grace(embedded, monkeypatch):
 
         def known():
             with other.database.reading() as tx:
-                return garbage.known(tx)
+                return rows.known_blobs(tx)
 
         def slowly(blob):
             wait_until(lambda: any(key.startswith("pin-") for key in known()), 30)

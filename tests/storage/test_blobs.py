@@ -28,8 +28,7 @@ def no_grace(monkeypatch):
 
 
 def sweep(service):
-    with service.worker() as (worker, _):
-        worker.sweep()
+    service.sweep()
     return files(service.config)
 
 

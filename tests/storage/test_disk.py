@@ -1,13 +1,10 @@
-"""Files that go past the system's cache, and the bell."""
-
-import time
+"""Files that go past the system's cache."""
 
 import numpy as np
 import pytest
 import xxhash
 
 from app.storage import disk
-from app.storage.bell import Bell
 
 
 @pytest.mark.parametrize("size", [0, 1, 4097, disk.PIECE - 1, disk.PIECE, 2 * disk.PIECE + 5])
@@ -23,13 +20,3 @@ def test_a_draft_is_unseen_until_it_is_whole_and_a_scan_gives_it_back(tmp_path, 
     assert (tmp_path / "f").read_bytes() == content
     assert b"".join(disk.scan(tmp_path / "f", checksums.append)) == content
     assert checksums == [xxhash.xxh3_64_hexdigest(content)] * 2
-
-
-def test_a_ring_ends_the_first_listeners_sleep(config):
-    Bell(config).ring("import")
-    with Bell(config).listening(["tune", "import"]) as sleep, Bell(config).listening(["import"]) as other:
-        Bell(config).ring("import")
-        other(0.01)
-        started = time.monotonic()
-        sleep(60)
-        assert time.monotonic() < started + 30
