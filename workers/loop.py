@@ -129,7 +129,7 @@ class Worker:
             self._poll(sleep)
 
     def _poll(self, sleep: Callable[[float], None]) -> None:
-        """All leases run out while the database is away or frozen, so after that their holders get time to renew them."""
+        """All leases run out while the database is away, so after that their holders get time to renew them."""
         swept = troubled = time.monotonic()
         while True:
             try:

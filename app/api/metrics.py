@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import sqlalchemy as sql
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from prometheus_client import generate_latest
@@ -15,8 +14,8 @@ from starlette.types import Scope
 
 from app import capacity
 from app.api.board import BUCKETS, STATUSES, Board, Seat
+from app.storage import jobs, log
 from app.storage.database import Database
-from app.storage.tables import collections, jobs
 
 _GAUGES = {
     "memory": ("wavekin_memory_bytes", "Resident memory, without mapped files."),
@@ -29,12 +28,8 @@ _GAUGES = {
 
 def of_the_store(database: Database) -> list[Metric]:
     """Workers have no port, so their work is read from the queue."""
-    now, by_kind = time.time(), (jobs.c.kind, jobs.c.state)
     with database.reading() as tx:
-        count = tx.scalar(sql.select(sql.func.count()).select_from(collections))
-        groups = tx.execute(
-            sql.select(*by_kind, sql.func.count(), sql.func.min(jobs.c.due_at)).group_by(*by_kind)
-        ).all()
+        now, count, groups = time.time(), len(log.revisions(tx)), jobs.by_kind_and_state(tx)
     states = GaugeMetricFamily("wavekin_jobs", "Jobs on record.", labels=["kind", "state"])
     for kind, state, number, _ in groups:
         states.add_metric([kind, state], number)

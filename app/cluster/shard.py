@@ -31,12 +31,7 @@ _IDLE_SECONDS = 600.0  # for which a stream waits for its reader
 logger = logging.getLogger("wavekin.cluster")
 
 
-def _fragment(text: bytes) -> orjson.Fragment:
-    """Pickle cannot find the class itself by its name."""
-    return orjson.Fragment(text)
-
-
-copyreg.pickle(orjson.Fragment, lambda fragment: (_fragment, (orjson.dumps(fragment),)))
+copyreg.pickle(orjson.Fragment, lambda fragment: (orjson.Fragment, (orjson.dumps(fragment),)))  # replies hold them
 
 
 def packed(message: object) -> bytes:

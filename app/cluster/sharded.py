@@ -81,7 +81,7 @@ class Sharded(Collection):
     _transport: Transport
     # Filled when first asked for. A `cached_property` has one lock for the class, so one lost shard would hold up all.
     _totals: list[int] = field(default_factory=list)
-    _mixed: set[tuple[str, str]] = field(default_factory=set)  # fields and kinds that some shards hold, and some lack
+    _mixed: set[tuple[str, str]] = field(default_factory=set)  # a `filters.Mixed` that grows as searches find them
 
     @property
     def artifacts(self) -> dict[str, Artifact]:

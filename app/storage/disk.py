@@ -40,7 +40,7 @@ def _bypass_cache(file: io.FileIO, *, wanted: bool) -> None:
 
 
 def checksum(file: io.BufferedReader) -> str:
-    return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
 
 
 def sync(path: Path) -> None:

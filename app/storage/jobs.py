@@ -84,6 +84,13 @@ def active(tx: Connection, collection: str) -> list[Job]:
     return [Job(**row._asdict()) for row in tx.execute(query)]
 
 
+def by_kind_and_state(tx: Connection) -> list[tuple[str, State, int, float]]:
+    """With the number of jobs in each group, and the earliest `due_at`."""
+    groups = jobs.c.kind, jobs.c.state
+    query = sql.select(*groups, sql.func.count(), sql.func.min(jobs.c.due_at)).group_by(*groups)
+    return list(tx.execute(query))
+
+
 def postpone(tx: Connection, job: Job, until: float) -> None:
     tx.execute(jobs.update().where(jobs.c.id == job.id, jobs.c.state == "queued").values(due_at=until))
 

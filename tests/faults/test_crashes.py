@@ -14,8 +14,9 @@ import pytest
 import sqlalchemy as sql
 
 from app.config import Config
-from app.storage import log, rows, tables
+from app.storage import log, tables
 from app.storage.database import Database
+from app.storage.rows import known_blobs
 from tests import s3
 from tests.faults import processes
 from tests.faults.writers import LENGTH, Client, Indexer, Watcher, Writer
@@ -151,7 +152,7 @@ def test_no_kill_loses_halves_or_revives_a_write(request, tmp_path, back_end):
         assert others_held in (STILL, STILL + 1)  # with the writers' fence
         fleet.close()
         with database.reading() as tx:
-            known = rows.known_blobs(tx)
+            known = known_blobs(tx)
         stored = (
             servers[1].keys(config.blob_url) if servers else {one.name for one in (config.data_dir / "blobs").iterdir()}
         )
