@@ -69,7 +69,7 @@ class Application:
         self._lookout, self._traffic = lookout_on(catalog.database), Traffic(config.request_seconds)
         self._guard = Guard(catalog.database, config.api_key, self._lookout, self._traffic.in_thread)
         self._searches = search.SearchRoutes(catalog, self._lookout, self._traffic)
-        self._upserts = upserts.Upserts(catalog)
+        self._upserts = upserts.Upserts(catalog, self._guard)
         self._metrics = Metrics(self._api, seat)
         self._metrics.board.post(stopping=False)
         self.keeper = Keeper(catalog, [self._guard.refresh, self._lookout.connect, catalog.blobs.prune_cache])
@@ -104,10 +104,14 @@ class Application:
         self._lookout.close()
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        upserted = upserts.collection_of(scope)
+        caller = scope["caller"] = await (self._guard.admit_for_now if upserted else self._guard.admit)(scope)
+        if caller.key_id:
+            logs.note(key_id=caller.key_id)
+        if upserted:
+            return await self._upserts(upserted, scope, receive, send)
         if scope["method"] == "POST" and (route := search.PATH.fullmatch(scope["path"])):
             return await self._searches(route, scope, receive, send)
-        if name := upserts.collection_of(scope):
-            return await self._upserts(name, scope, receive, send)
         return await self._api(scope, receive, send)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -115,9 +119,6 @@ class Application:
         with logs.tagged(request_id=visit.id.decode()):
             try:
                 with self._traffic.admitting(scope, receive) as charged:
-                    caller = scope["caller"] = await self._guard.admit(scope)
-                    if caller.key_id:
-                        logs.note(key_id=caller.key_id)
                     await self._serve(scope, charged, visit.send)
             except (Exception, asyncio.CancelledError) as error:
                 if not visit.status:

@@ -150,6 +150,14 @@ class Guard:
         _authorize(caller, scope["method"], scope["path"])
         return caller
 
+    async def admit_for_now(self, scope: Scope) -> Caller:
+        """Like `admit`, but a yes may rest on stale keys. The request is to act only at the scope's `keys_revision`."""
+        scope["keys_revision"] = (ring := self.ring).revision
+        try:
+            return self.judge(scope, ring)
+        except (Unauthorized, Forbidden):
+            return await self.admit(scope)
+
     async def admit(self, scope: Scope) -> Caller:
         """Like `judge`, by the keys as they are now."""
         headers, ring = dict(scope["headers"]), self.ring

@@ -13,17 +13,21 @@ from starlette.types import Receive, Scope, Send
 
 from app.api import schemas
 from app.api.bodies import SMALL_BYTES, read_body
+from app.api.guard import Guard
+from app.api.responses import send_json
 from app.catalog import writes
 from app.catalog.catalog import Catalog
 from app.catalog.listed import Listed
 from app.catalog.settings import NAME_PATTERN
 from app.catalog.streaks import Upserter
-from app.errors import Invalid
+from app.errors import Forbidden, Invalid, Unauthorized
 from app.formats import times
 from app.formats.batch import values_of_lists
+from app.kernels.jit import Array
 
 _PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/series")
 _MOST_REQUESTS = 64  # in one commit
+_REFUSALS = (Invalid, Unauthorized, Forbidden)
 
 
 def item(index: int) -> str:
@@ -57,16 +61,29 @@ def collection_of(scope: Scope) -> str | None:
 
 
 class _Request(NamedTuple):
+    scope: Scope
     series: list[schemas.NewSeries]
     reply: asyncio.Future[writes.Reply]
 
 
-def _outcomes(upserter: Upserter, group: list[_Request]) -> list[writes.Reply | Exception]:
+def _store(guard: Guard, upserter: Upserter, group: list[_Request], series: Listed) -> Array:
+    """The requests were let in by keys that may be stale, so either the commit or a fresh look must bear them out."""
+    replaced = upserter.store_quickly(series, min(request.scope["keys_revision"] for request in group))
+    if replaced is not None:
+        return replaced
+    ring = guard.refresh()
+    for request in group:
+        guard.judge(request.scope, ring)
+    return upserter.store(series)
+
+
+def _outcomes(guard: Guard, upserter: Upserter, group: list[_Request]) -> list[writes.Reply | Exception]:
     try:
-        replaced = upserter.store(series := listed([one for request in group for one in request.series]))
+        series = listed([one for request in group for one in request.series])
+        replaced = _store(guard, upserter, group, series)
     except Exception as error:
-        if isinstance(error, Invalid) and len(group) > 1:  # nothing is stored, and the fault is not everyone's
-            return [_outcomes(upserter, [request])[0] for request in group]
+        if isinstance(error, _REFUSALS) and len(group) > 1:  # nothing is stored, and the fault is not everyone's
+            return [_outcomes(guard, upserter, [request])[0] for request in group]
         return [error] * len(group)
     replies: list[writes.Reply | Exception] = []
     start = 0
@@ -89,8 +106,8 @@ def _settle(group: list[_Request], outcomes: list[writes.Reply | Exception]) -> 
 class Upserts:
     """A collection has a thread here for as long as its writes keep coming."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._lock = catalog, threading.Lock()
+    def __init__(self, catalog: Catalog, guard: Guard) -> None:
+        self._catalog, self._guard, self._lock = catalog, guard, threading.Lock()
         self._queues: dict[str, SimpleQueue[_Request]] = {}
 
     def _commit_all(self, name: str, queue: SimpleQueue[_Request], loop: asyncio.AbstractEventLoop) -> None:
@@ -105,20 +122,17 @@ class Upserts:
                         return
                 continue
             group += [queue.get() for _ in range(min(queue.qsize(), _MOST_REQUESTS - 1))]
-            outcomes = _outcomes(upserter, group)
+            outcomes = _outcomes(self._guard, upserter, group)
             with suppress(RuntimeError):  # the server has stopped
                 loop.call_soon_threadsafe(_settle, group, outcomes)
 
     async def __call__(self, name: str, scope: Scope, receive: Receive, send: Send) -> None:
         loop, body = asyncio.get_running_loop(), schemas.Upsert.model_validate_json(await read_body(scope, receive))
-        request = _Request(body.series, loop.create_future())
+        request = _Request(scope, body.series, loop.create_future())
         with self._lock:
             if (queue := self._queues.get(name)) is None:
                 queue = SimpleQueue()
                 threading.Thread(target=self._commit_all, args=(name, queue, loop), name="upserts", daemon=True).start()
                 self._queues[name] = queue
             queue.put(request)
-        reply = orjson.dumps(await request.reply)
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": reply})
+        await send_json(send, orjson.dumps(await request.reply))

@@ -46,7 +46,7 @@ class _Streak:
         except Invalid:
             return None
 
-    def commit(self, catalog: Catalog, series: Listed) -> Array | None:
+    def commit(self, catalog: Catalog, series: Listed, keys_revision: int) -> Array | None:
         """Which of the series replaced another. None if nothing was stored, because this write needs the lock."""
         columns, file, known = self.base.columns, self._file_of(series), len(self._ids)
         self._ids.update(series.ids)
@@ -64,7 +64,7 @@ class _Streak:
         census = census_after(self.base, self._toll, self._labels)
         if not self._planned.issuperset(planner.due(record, census, self.base.artifacts)):
             return None
-        if not log.append_if_unchanged(catalog.database, record, file):
+        if not log.append_if_unchanged(catalog.database, record, file, keys_revision):
             return None
         self._record = record
         return replaced
@@ -82,13 +82,17 @@ class Upserter:
         """For which the next write could be a quick one."""
         return max(0.0, self._streak.ends_at - time.monotonic()) if self._streak else 0.0
 
-    def store(self, series: Listed) -> Array:
-        """Which of the series replaced another."""
-        catalog, streak = self._catalog, self._streak if self.seconds_left else None
-        self._streak = None
-        if streak and (replaced := streak.commit(catalog, series)) is not None:
+    def store_quickly(self, series: Listed, keys_revision: int) -> Array | None:
+        """As `store`, but only within a streak, and if the API keys are at this revision. Else None."""
+        streak, self._streak = self._streak if self.seconds_left else None, None
+        if streak and (replaced := streak.commit(self._catalog, series, keys_revision)) is not None:
             self._streak = streak
             return replaced
+        return None
+
+    def store(self, series: Listed) -> Array:
+        """Which of the series replaced another."""
+        catalog = self._catalog
         write = writes.upserting(catalog, seen := catalog.current(self._name), series.batch())
         with catalog.changing(seen) as change:
             replaced = write(change)

@@ -17,7 +17,7 @@ from app.errors import quoted
 from app.formats.batch import Batch, Values
 from app.formats.times import Stamps, clock_at, times_of, untimed
 from app.kernels.ids import GrowingTexts, IdTable, Texts
-from app.kernels.jit import Array
+from app.kernels.jit import Array, entry
 from app.kernels.memory import Growing
 from app.kernels.rows import originals, places_of
 
@@ -30,6 +30,16 @@ class _Block(NamedTuple):
     first: int
     values: Array  # what their `places` point into
     times: pa.Array | None
+
+
+@entry
+def _keep_live(rows: Array, earlier: Array, alive: Array) -> None:
+    """Follow each id back past the rows that are newer than `alive`. It gets -1 unless that row is live."""
+    for at in range(len(rows)):
+        row = rows[at]
+        while row >= len(alive):
+            row = earlier[row]
+        rows[at] = row if row >= 0 and alive[row] else -1
 
 
 class Table:
@@ -134,9 +144,8 @@ class Table:
         """Each id's live row at the time when `alive` was handed out, or -1."""
         with self._ids_lock:
             rows, earlier = self._ids.find(ids), self._earlier.array
-        while (newer := rows >= len(alive)).any():
-            rows[newer] = earlier[rows[newer]]
-        return np.where((rows >= 0) & alive[rows], rows, -1) if len(alive) else rows
+        _keep_live(rows, earlier, alive)
+        return rows
 
     def columns(self) -> "Columns":
         return Columns(

@@ -1,5 +1,6 @@
 """Ids to rows, in flat arrays: a dict of a million strings would take longer to fill than a restart may."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class Texts(NamedTuple):
 
 def texts_of(strings: list[str]) -> Texts:
     encoded = [string.encode() for string in strings]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
     return Texts(np.frombuffer(bytearray().join(encoded), np.uint8), offsets)
 
 

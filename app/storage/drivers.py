@@ -23,11 +23,12 @@ _FOR_EVER = 7 * 86400.0
 _STALLED_SECONDS = 60  # after which Postgres ends a writer's transaction, so that a frozen process blocks no other
 _KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}  # find a host that is gone
 
-# These move a collection on by one commit, if it still has the revision before. Their parameters are an `Append`.
+KEYS_REVISION = "SELECT coalesce(max(revision), 0) FROM keys"
+# These move a collection on by one commit, if it and the keys are as they were seen. Their parameters are an `Append`.
 _MOVE = "UPDATE collections SET revision = $2, version = $3, tally = $4"
-_AS_SEEN = "WHERE id = $1 AND revision = $2 - 1"
+_AS_SEEN = f"WHERE id = $1 AND revision = $2 - 1 AND ({KEYS_REVISION}) = $5"
 _INSERT = "INSERT INTO commits (collection_id, version, base, written, size, payload, blobs)"
-_COMMIT = "$1, $3, $3 - 1, $5, $6, $7, '[]'"
+_COMMIT = "$1, $3, $3 - 1, $6, $7, $8, '[]'"
 
 
 class Append(NamedTuple):
@@ -35,6 +36,7 @@ class Append(NamedTuple):
     revision: int
     version: int
     tally: str
+    keys_revision: int
     written: int
     size: int
     payload: bytes
@@ -42,7 +44,8 @@ class Append(NamedTuple):
 
 class Sqlite:
     error = sqlite3.Error
-    _MOVE, _INSERT = f"{_MOVE} {_AS_SEEN}".replace("$", "?"), f"{_INSERT} VALUES ({_COMMIT})".replace("$", "?")
+    _MOVING = f"{_MOVE} {_AS_SEEN}".replace("$", "?")
+    _INSERTING = f"{_INSERT} VALUES ({_COMMIT})".replace("$", "?")
 
     def __init__(self, url: sql.URL) -> None:
         options = {"timeout": waiting.SECONDS, "isolation_level": None, "check_same_thread": False}
@@ -61,7 +64,7 @@ class Sqlite:
         with waiting.turn(self._writer, seconds):
             descriptor = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
             try:
-                while not _locks(descriptor):
+                while not _try_to_lock(descriptor):
                     if time.monotonic() > deadline:
                         raise waiting.busy()
                     time.sleep(0.001)
@@ -76,8 +79,8 @@ class Sqlite:
         with self.sole_writer():
             try:
                 cursor.execute("BEGIN IMMEDIATE")
-                if moved := bool(cursor.execute(self._MOVE, values[:4]).rowcount):
-                    cursor.execute(self._INSERT, values)
+                if moved := bool(cursor.execute(self._MOVING, values[:5]).rowcount):
+                    cursor.execute(self._INSERTING, values)
                 cursor.execute("COMMIT")
             except BaseException:
                 cursor.connection.close()  # under the lock, since that may checkpoint too
@@ -85,7 +88,7 @@ class Sqlite:
         return moved
 
 
-def _locks(descriptor: int) -> bool:
+def _try_to_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -97,7 +100,7 @@ class _Watchful(psycopg.Connection[Any]):
     """Gives up on a server that falls silent. Neither TCP nor a timeout of the server's own notices a frozen one."""
 
     breaker: Breaker
-    patient = can_append = False
+    patient = has_prepared = False
 
     def outcome(self) -> PGresult:
         """Of the one statement that has been sent."""
@@ -130,7 +133,7 @@ class Postgres:
         f"WITH moved AS ({_MOVE} WHERE id = (SELECT id FROM collections {_AS_SEEN} FOR UPDATE SKIP LOCKED) RETURNING 1)"
         f" {_INSERT} SELECT {_COMMIT} FROM moved"
     ).encode()
-    _TYPES = ("varchar", "int8", "int8", "json", "int8", "int8", "bytea")
+    _TYPES = ("varchar", "int8", "int8", "json", "int8", "int8", "int8", "bytea")
 
     def __init__(self, url: sql.URL, breaker: Breaker) -> None:
         self._breaker = breaker
@@ -162,8 +165,8 @@ class Postgres:
     def begin(self, connection: Connection, *, writing: bool, patient: bool) -> None:
         begin = f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if writing else 'REPEATABLE READ'}"
         if writing and not patient:  # a wait for a lock must end before it passes for silence
-            begin += f"; SET LOCAL lock_timeout = {int(800 * waiting.SECONDS)}"
-            begin += f"; SET LOCAL idle_in_transaction_session_timeout = {1000 * _STALLED_SECONDS}"
+            begin += f"; SET LOCAL lock_timeout = '{0.8 * waiting.SECONDS:g}s'"
+            begin += f"; SET LOCAL idle_in_transaction_session_timeout = '{_STALLED_SECONDS}s'"
         connection.exec_driver_sql(begin)
         bare: Any = connection.connection.driver_connection
         bare.patient = patient
@@ -171,11 +174,11 @@ class Postgres:
     def append(self, cursor: Any, values: Append) -> bool:
         """By libpq's own calls, since a cursor takes as long as the server does."""
         connection: _Watchful = cursor.connection
-        if not connection.can_append:
+        if not connection.has_prepared:
             types = [psycopg.postgres.types[name].oid for name in self._TYPES]
             connection.pgconn.send_prepare(b"append", self._APPEND, types)
             connection.outcome()
-            connection.can_append = True
+            connection.has_prepared = True
         texts = [str(value).encode() for value in values[:-1]]
         connection.pgconn.send_query_prepared(b"append", [*texts, values.payload], [0] * len(texts) + [1])
         return bool(connection.outcome().command_tuples)

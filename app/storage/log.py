@@ -139,24 +139,26 @@ def append(tx: Connection, record: Record, file: bytes | None, blobs: list[Blob]
     return save(tx, replace(record, version=commit.version)), commit
 
 
-def append_if_unchanged(database: Database, record: Record, file: bytes) -> bool:
+def append_if_unchanged(database: Database, record: Record, file: bytes, keys_revision: int) -> bool:
     """As `append`, but with no lock taken first, and `record` has its new revision and version already.
 
-    False if the collection has moved on, or another writer has it.
+    False if the collection or the API keys have moved on, or another writer has the collection.
     """
     payload, tally = file + _checksum(file), orjson.dumps(record.tally).decode()
-    values = Append(record.id, record.revision, record.version, tally, record.tally.written, len(payload), payload)
+    values = Append(
+        record.id, record.revision, record.version, tally, keys_revision, record.tally.written, len(payload), payload
+    )
     return database.append_if_unchanged(values)
 
 
 def fold(tx: Connection, record: Record, base: int, as_of: Record, blobs: list[Blob]) -> Record:
     """Replace the commits of a locked collection, from after `base` to the version of `as_of`, by one."""
-    tally = replace(
-        record.tally, commits=record.tally.commits + bool(as_of.version) - _remove(tx, record, base, as_of.version)
-    )
-    if as_of.version:
+    count = record.tally.commits - _remove(tx, record, base, as_of.version)
+    if as_of.version:  # else nothing was ever written, and only the number of shards changes
         _insert(tx, record, Commit(as_of.version, base, as_of.tally.written, _size(None, blobs), None, blobs))
-    if base == 0:
+        count += 1
+    tally = replace(record.tally, commits=count)
+    if base == 0:  # the whole log is rewritten, without its dead rows
         record, tally = replace(record, epoch=record.epoch + 1), replace(tally, dead=tally.dead - as_of.tally.dead)
     return save(tx, replace(record, tally=tally))
 

@@ -13,9 +13,9 @@ import psycopg
 from psycopg import pq
 
 from app.storage.database import Database
+from app.storage.drivers import KEYS_REVISION
 
-_KEYS = "SELECT coalesce(max(revision), 0) FROM keys"
-_COLLECTION = f"SELECT ({_KEYS}), revision, id FROM collections WHERE name = ?"
+_COLLECTION = f"SELECT ({KEYS_REVISION}), revision, id FROM collections WHERE name = ?"
 
 _PATIENCE_MS = 1  # for an answer
 _SLOW_SECONDS = 5e-4  # to wait longer is dearer than a thread
@@ -46,7 +46,7 @@ class Lookout:
         if self._cursor is None:
             return False
         try:
-            asked = self._cursor.execute(_KEYS) if name is None else self._cursor.execute(_COLLECTION, (name,))
+            asked = self._cursor.execute(KEYS_REVISION) if name is None else self._cursor.execute(_COLLECTION, (name,))
             self._rows = asked.fetchall()
         except sqlite3.Error:
             self.close()
@@ -72,7 +72,7 @@ class _PostgresLookout(Lookout):
     def _open(self) -> Any:
         cursor = super()._open()
         self._server: Any = cursor.connection.pgconn
-        for name, text in ((b"keys", _KEYS), (b"collection", _COLLECTION)):
+        for name, text in ((b"keys", KEYS_REVISION), (b"collection", _COLLECTION)):
             self._server.prepare(name, text.replace("?", "$1").encode())  # a failure shows when it is used
         self._readable, self._asked_at = select.poll(), None
         self._readable.register(self._server.socket, select.POLLIN)

@@ -71,6 +71,24 @@ def test_a_bad_request_does_not_spoil_those_that_share_its_commit(service):
     assert sum(reply["created"] for reply in sound) == 80 == service.get("c")["count"] - 1
 
 
+def test_a_streak_ends_the_moment_that_another_process_changes_the_keys(config):
+    def status(key=None):
+        headers = {"Authorization": f"Bearer {key['key']}"} if key else {}
+        return service.request("POST", "c/series", {"series": [{"values": [1, 2]}]}, headers=headers).status_code
+
+    with running(config) as service, running(config) as other:
+        service.call("PUT", "c")
+        assert [status(), status(), status()] == [200] * 3
+        other.http.headers["Authorization"] = f"Bearer {other.post('/v1/keys', role='admin')['key']}"
+        assert status() == 401
+        for _ in range(5):
+            key = other.post("/v1/keys", role="write")
+            assert [status(key), status(key), status(key)] == [200] * 3
+            other.call("DELETE", f"/v1/keys/{key['id']}")
+            assert status(key) == 401
+        assert other.get("c")["count"] == 18
+
+
 def test_a_recreated_collection_is_not_taken_for_the_old_one(service):
     for length in (2, 2, 3):
         for key in "abc":
