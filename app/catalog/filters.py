@@ -53,6 +53,8 @@ def _with_codes(field: Field, codes: list[int]) -> Iterator[Array]:
 
 def _compared(numbers: Array, compare: Any, bound: float) -> Array:
     """Exact, and in the column's own type where that holds the bound."""
+    if (near := float(bound)) != bound:  # an integer between two floats: only the nearest needs a verdict of its own
+        return np.where(numbers == np.float64(near), compare(near, bound), _compared(numbers, compare, near))
     with np.errstate(over="ignore"):
         narrow = numbers.dtype.type(bound)
     return compare(numbers, narrow if float(narrow) == bound else np.float64(bound))  # type: ignore[no-any-return]

@@ -101,7 +101,7 @@ def check_distinct(ids: pa.Array, name: Namer) -> None:
 
 
 def _check_times(times: pa.Array, values: Values) -> None:
-    lengths, stamps = np.diff(values.offsets) // values.channels, times.field("ticks")
+    lengths, stamps = values.lengths(), times.field("ticks")
     counts = np.diff(stamps.offsets.to_numpy())
     if len(wrong := np.flatnonzero(counts != lengths * (times.field("kind").to_numpy() > 0))):
         index = int(wrong[0])

@@ -162,8 +162,10 @@ def relabel(catalog: Catalog, name: str, patch: pa.Table, where: Namer, once: On
 
 
 def _doomed_rows(snapshot: Snapshot, ids: list[str] | None, spec: Filter | None) -> Array:
-    rows = np.flatnonzero(snapshot.matching(spec)) if ids is None else snapshot.columns.find(parts.strings(ids))
-    return np.unique(rows[rows >= 0])
+    if ids is None:
+        return np.flatnonzero(snapshot.matching(spec))
+    rows = snapshot.columns.find(parts.strings(list(set(ids))))
+    return np.sort(rows[rows >= 0])
 
 
 def _doomed_count(snapshot: Snapshot, ids: list[str] | None, spec: Filter | None) -> int:
@@ -187,5 +189,5 @@ def delete(
         return {"deleted": toll.ended}
 
     seen = catalog.current(name)
-    found = sum(seen.each(_doomed_count, ids, spec))
+    found = sum(seen.each(_doomed_count, ids, spec))  # also so that a bad filter is refused before the lock is taken
     return {"deleted": found} if dry_run else write_once(catalog, seen, once, write)

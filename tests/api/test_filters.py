@@ -126,6 +126,16 @@ def test_a_bad_filter_is_named_and_deletes_nothing(embedded, spec, cause):
     assert embedded.get("c")["count"] == 1
 
 
+def test_a_bound_that_no_float_holds_is_compared_exactly(embedded):
+    held = [2**53, 2**53 + 1, float(2**53 + 2), -(2**53), 7]
+    embedded.call("PUT", "c")
+    embedded.post("c/series", series=[{"values": [1, 2], "metadata": {"n": n}} for n in held])
+    for bound in (2**53 + 1, 2**53 + 3, -(2**53) - 1):
+        for name, compare in {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}.items():
+            found = embedded.post("c/delete", filter={"n": {name: bound}}, dry_run=True)["deleted"]
+            assert found == sum(compare(n, bound) for n in held)
+
+
 def test_a_search_that_writes_overtook_keeps_its_rows_and_parses_none_again(shared, monkeypatch):
     def store(**metadata):
         shared.post(
