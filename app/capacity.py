@@ -21,8 +21,7 @@ from app.errors import TooLarge, Unavailable
 
 WORTH_ASKING = 32 << 20  # bytes; the reserve covers smaller needs
 _RESERVE = 0.05  # of each limit
-_ONE_HEAP = {-8: 1}  # M_ARENA_MAX
-_THRIFTY = {-3: 8 << 20, -1: 32 << 20}  # M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
+_ARENA_MAX, _MMAP_MAX, _MMAP_THRESHOLD, _TRIM_THRESHOLD = -8, -4, -3, -1  # glibc's options for malloc
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # For each version of cgroups: its mount, the files of its limit and usage, and the pages of files in memory.stat.
 _V2 = "", "memory.max", "memory.current", ("active_file", "inactive_file")
@@ -47,15 +46,24 @@ def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
+def _set_malloc(options: dict[int, int]) -> None:
+    if glibc := _glibc():
+        for option, value in options.items():
+            glibc.mallopt(option, value)
+
+
 def use_one_heap(*, thrifty: bool = True) -> None:
     """By default glibc and Arrow give threads heaps of their own, each of which keeps much of what it once held.
 
     A `thrifty` heap also returns large blocks as soon as they are freed, which slows work that soon needs them again.
     """
     pa.set_memory_pool(pa.system_memory_pool())
-    if glibc := _glibc():
-        for option, value in (_ONE_HEAP | _THRIFTY if thrifty else _ONE_HEAP).items():
-            glibc.mallopt(option, value)
+    _set_malloc({_ARENA_MAX: 1} | ({_MMAP_THRESHOLD: 8 << 20, _TRIM_THRESHOLD: 32 << 20} if thrifty else {}))
+
+
+def keep_freed_memory() -> None:
+    """Until `hand_back`. On a virtual machine, fresh pages for a table can cost as much as parsing it does."""
+    _set_malloc({_ARENA_MAX: 1, _MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1})
 
 
 def hand_back() -> None:
@@ -126,6 +134,8 @@ def require(size: int, patience: float = 0) -> None:
             f"This needs {size >> 20} MiB of memory, and the server has {most >> 20} MiB in all. "
             "Use fewer or shorter series, or give the server more.",
         )
+    if size > spare():
+        hand_back()
     until = time.monotonic() + patience
     while size > (free := spare()):
         _wanted = time.monotonic(), size

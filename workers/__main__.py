@@ -20,6 +20,8 @@ def main(lane: str) -> None:
     logs.start(Config())
     if lane == "compute":
         capacity.use_one_heap(thrifty=False)
+    else:
+        capacity.keep_freed_memory()
     waiting.be_patient()
     worker = Worker(open_catalog(Config()), LANES[lane], signal.alarm)
 
