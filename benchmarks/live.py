@@ -1,6 +1,7 @@
 """Queries through HTTP on a million series: under filters, and under a steady stream of writes."""
 
 import time
+from functools import partial
 
 import numpy as np
 
@@ -9,37 +10,56 @@ from benchmarks.harness import as_json, table
 from benchmarks.timing import each, timed
 
 _RATE, _BATCH, _SECONDS = 400, 40, 60  # series a second, in each write, and for how long
+_STARTS = 7
+_FILTERS = {  # each on a key of its own, so that its first use is that key's too
+    "50%, by a flag": {"odd": True},
+    "50%, by a range": {"a": {"$lt": 0.5}},
+    "1%, by a text": {"site": "s7"},
+    "1%, by a range": {"b": {"$gte": 0.99}},
+    "0.01%, by a range": {"c": {"$lt": 0.0001}},
+}
 
 
-def _filters(server, post, asked, count):
+def _describe(server, count):
     rng = np.random.default_rng(0)
     for rows in np.array_split(np.arange(count), 20):
-        fields = zip(
-            rows.tolist(), rng.integers(100, size=len(rows)).tolist(), rng.random(len(rows)).tolist(), strict=True
-        )
+        fields = zip(rows.tolist(), rng.integers(100, size=len(rows)).tolist(), rng.random((len(rows), 3)), strict=True)
         series = [
-            {"id": str(row), "metadata": {"site": f"s{site}", "odd": row % 2 == 1, "share": share}}
-            for row, site, share in fields
+            {"id": str(row), "metadata": {"site": f"s{site}", "odd": row % 2 == 1, "a": a, "b": b, "c": c}}
+            for row, site, (a, b, c) in fields
         ]
         server.call("PATCH", "c/series", content=as_json(series=series))
     server.settle("c")
-    time.sleep(5)  # the server reads new metadata in the background, as it does after a start
-    filters = {
-        "none": None,
-        "50%, by a flag": {"odd": True},
-        "50%, by a range": {"share": {"$lt": 0.5}},
-        "1%, by a text": {"site": "s7"},
-        "1%, by a range": {"share": {"$gte": 0.99}},
-        "0.01%, by a range": {"share": {"$lt": 0.0001}},
-    }
-    rows = []
-    for name, spec in filters.items():
-        bodies = [as_json(values=query, filter=spec) for query in asked[::5]]
-        first = timed(lambda bodies=bodies: post(bodies[0]))[0]
-        rows.append({"Filter keeps": name, "ms": each(post, bodies)[0] * 1e3, "First use, ms": first * 1e3})
-    unfiltered_first = as_json(values=asked[0])
-    rows[0]["First use, ms"] = timed(lambda: post(unfiltered_first))[0] * 1e3
-    return [row | {"Ratio": row["ms"] / rows[0]["ms"]} for row in rows]
+
+
+def _first_uses(bench, folder, asked, start, specs):
+    """In a new process that has answered only unfiltered queries, one query that it has not seen under each filter."""
+    with bench.server(folder, "--no-worker") as server, server.poster("c/query") as post:
+        fresh = [as_json(values=asked[start * len(specs) + at], filter=spec) for at, spec in enumerate(specs)]
+        for query in asked[-200:]:
+            post(as_json(values=query))
+        return [timed(partial(post, body))[0] for body in fresh]
+
+
+def _filters(bench, folder, asked):
+    specs = [*_FILTERS.values()]
+    plain, first = (
+        np.median([_first_uses(bench, folder, asked, start, some) for start in range(_STARTS)], axis=0)
+        for some in ([None] * len(specs), specs)
+    )
+    with bench.server(folder, "--no-worker") as server, server.poster("c/query") as post:
+        none, *usual = (
+            each(post, [as_json(values=query, filter=spec) for query in asked[::5]])[0] for spec in (None, *specs)
+        )
+    return [
+        {"Filter keeps": name, "ms": usual[at] * 1e3, "Unfiltered": none * 1e3, "Ratio": usual[at] / none}
+        | {
+            "First use, ms": first[at] * 1e3,
+            "The same, unfiltered": plain[at] * 1e3,
+            "Its ratio": first[at] / plain[at],
+        }
+        for at, name in enumerate(_FILTERS)
+    ]
 
 
 def _latencies(server, post, asked, seconds, fresh):
@@ -61,19 +81,22 @@ def _latencies(server, post, asked, seconds, fresh):
     }
 
 
+def _under_writes(server, post, asked, fresh, name):
+    rows = [{"": "No writes"} | _latencies(server, post, asked, 5, [])]
+    rows.append({"": f"{_RATE} series a second"} | _latencies(server, post, asked, _SECONDS, fresh))
+    results = [job["result"] for job in server.get("/v1/jobs")["jobs"] if job["kind"] == "index" and job["result"]]
+    folds = sum(not result["trained"] for result in results)
+    table(f"A million {name} windows under writes, with {folds} folds finished meanwhile", rows)
+
+
 def run(bench):
     for name in bench.chosen(["ecg"]):
         stored, queries = bench.windows(name)
         asked, fresh = np.load(queries), data.windows(bench.data, name, _RATE * _SECONDS + 1)[0]
-        with bench.scratch() as folder, bench.server(folder) as server, server.poster("c/query") as post:
-            server.import_file("c", stored, id_prefix="")
-            count = server.settle("c")["count"]
-            rows = [{"": "No writes"} | _latencies(server, post, asked, 5, [])]
-            rows.append({"": f"{_RATE} series a second"} | _latencies(server, post, asked, _SECONDS, fresh))
-            builds = [
-                job["result"]["trained"]
-                for job in server.get("/v1/jobs")["jobs"]
-                if job["kind"] == "index" and job["result"]
-            ]
-            table(f"A million {name} windows under writes, with {builds.count(False)} folds finished meanwhile", rows)
-            table(f"Exact 10-NN in a million {name} windows, under a filter", _filters(server, post, asked, count))
+        with bench.scratch() as folder:
+            with bench.server(folder) as server, server.poster("c/query") as post:
+                server.import_file("c", stored, id_prefix="")
+                count = server.settle("c")["count"]
+                _under_writes(server, post, asked, fresh, name)
+                _describe(server, count)
+            table(f"Exact 10-NN in a million {name} windows, under a filter", _filters(bench, folder, asked))

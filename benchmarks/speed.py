@@ -15,8 +15,9 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 
 from benchmarks import data
-from benchmarks.harness import as_json, table
+from benchmarks.harness import WAVEKIN, as_json, table
 from benchmarks.timing import best_of, timed
+from tests.service import npy
 
 SHAPES = [(10, 1, 24), (2_000_000, 1, 24), (100_000, 1, 97), (10_000, 12, 97), (20_000, 1, 1000), (200, 1, 50_000)]
 _CLASSES = ("resonance", "demand", "spikes")
@@ -89,7 +90,8 @@ class Trial:
 
     def storing(self, server):
         reading = best_of(lambda: (_durably(self.folder, self.file.read_bytes()), pq.read_table(self.file)))[0]
-        server.import_file("warm", self.file) if self.count < 100 else None
+        server.upload("warm", "warm.npy", npy(self.asked[:1]))  # a server's first job waits for its worker to start
+        server.settle("warm")
         yield "Import Parquet", timed(lambda: server.import_file("c", self.file))[0], reading
         yield "Index and tune, by themselves", timed(lambda: server.settle("c"))[0], None
         yield "Export Parquet", best_of(lambda: server.request("GET", "c/export").content)[0], self.writing
@@ -160,7 +162,7 @@ class Trial:
 
     def commands(self, server):
         def command(*words):
-            line = [Path(sys.executable).with_name("wavekin"), *words, "--url", f"http://127.0.0.1:{server.port}"]
+            line = [WAVEKIN, *words, "--url", f"http://127.0.0.1:{server.port}"]
             return timed(lambda: subprocess.run(line, check=True, capture_output=True))[0]
 
         np.save(one := self.folder / "one.npy", self.asked[:1])
