@@ -2,7 +2,6 @@
 
 import bisect
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,6 @@ from app.formats import fields, grouping
 from app.formats.batch import Namer
 from app.formats.grid import Grid
 from app.formats.lexicon import Lexicon
-from app.kernels import pool
 from app.kernels.jit import Array
 
 MANY = 1024  # series, beyond which their next rows do not all stay in the cache
@@ -81,11 +79,6 @@ class _Column:
         return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
 
 
-def _extend(columns: list[tuple[_Pile | _Column, Any]], order: Array | None) -> None:
-    """On all cores, since most of the time goes to the system's handing out fresh memory."""
-    pool.spread(lambda at: columns[at.start][0].extend(columns[at.start][1], order), len(columns), 1)
-
-
 @dataclass
 class Table:
     cells: dict[int, pa.Array]
@@ -112,7 +105,9 @@ class Table:
             starts.append(len(matrix.rows))
             lines.append(block.lines)
             moves.append(coarse)  # which is a quarter of the size of the order
-            _extend([(matrix, block.numbers), *((columns[at], chunk) for at, chunk in chunks.items())], order)
+            matrix.extend(block.numbers, order)
+            for at, chunk in chunks.items():
+                columns[at].extend(chunk, order)
 
         def where(row: int) -> str:
             place = bisect.bisect_right(starts, row) - 1

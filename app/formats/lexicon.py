@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from app.formats.literals import word
+from app.formats.literals import MARGIN, word
 from app.kernels import simd
 from app.kernels.ids import Texts
 from app.kernels.jit import Array, entry, i64, inlined, u64
@@ -85,8 +85,11 @@ class Lexicon:
     def codes(self, strings: pa.Array) -> Array:
         """Of `large_string`s. A text that is new gets the next code."""
         _, offsets, data = strings.buffers()
-        offsets = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset).copy()
-        texts = Texts(np.concatenate([np.frombuffer(data or b"", np.uint8), np.zeros(8, np.uint8)]), offsets)
+        offsets = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+        data = np.frombuffer(data or b"", np.uint8)
+        if len(data) < offsets[-1] + MARGIN:
+            data = np.concatenate([data, np.zeros(MARGIN, np.uint8)])
+        texts = Texts(*(np.require(one, requirements="W") for one in (data, offsets)))  # as the kernel is compiled
         most, filled = self.size + len(strings), self._known.offsets[self.size]
         self._known = Texts(
             _with_room(self._known.data, filled, filled + len(texts.data)),

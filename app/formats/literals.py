@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 
 from app.kernels import simd
-from app.kernels.jit import Array, f64, i64, inlined, kernel, u64
+from app.kernels.jit import Array, entry, f64, i64, inlined, kernel, u64
 
 MARGIN = 128
 NO_INTEGER = -(1 << 63)
@@ -60,6 +60,23 @@ def _product(_: Any, digits: Any, lead: Any) -> Any:
         return context.make_tuple(builder, pair, [builder.trunc(builder.lshr(product, wide(64)), shift.type), shift])
 
     return pair(types.uint64, types.uint64), emit
+
+
+@inlined
+def matches(bytes_: simd.Vec, byte: int) -> int:
+    """A bit for each."""
+    return (bytes_ <= byte) & ~(bytes_ < byte)  # type: ignore[no-any-return]
+
+
+@entry
+def count_of(text: Array, byte: int) -> int:
+    """It looks no further than the text's end."""
+    count, whole = 0, len(text) & -64
+    for first in range(0, whole, 64):
+        count += simd.count_bits(matches(simd.load(text, first, 64), byte))
+    for other in text[whole:]:
+        count += other == byte
+    return count
 
 
 @inlined

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.formats import cells, literals
-from app.formats.literals import DATE_AND_TIME, MARGIN, NO_INTEGER, word
+from app.formats.literals import DATE_AND_TIME, MARGIN, NO_INTEGER, matches, word
 from app.formats.source import Chunk
 from app.kernels import simd
 from app.kernels.jit import Array, entry, i64, inlined, u64
@@ -35,15 +35,10 @@ class Cells(NamedTuple):
 
 
 @inlined
-def _where(bytes_: simd.Vec, byte: int) -> int:
-    return (bytes_ <= byte) & ~(bytes_ < byte)  # type: ignore[no-any-return]
-
-
-@inlined
 def _marks(text: Array, first: int, delimiter: int) -> int:
     """Which of 64 bytes may stand beside a quotation mark."""
     some = simd.load(text, first, 64)
-    return _where(some, delimiter) | _where(some, _LF) | _where(some, _CR) | _where(some, _QUOTE)
+    return matches(some, delimiter) | matches(some, _LF) | matches(some, _CR) | matches(some, _QUOTE)
 
 
 @inlined
@@ -59,14 +54,14 @@ def _find_ends(text: Array, delimiter: int, width: int, ends: Array) -> tuple[in
     count = rows = quoted = unusual = 0  # the last two have a bit for each byte
     for first in range(_FRONT, len(text) - MARGIN, 64):
         some = simd.load(text, first, 64)
-        quotes, returns, breaks = _where(some, _QUOTE), _where(some, _CR), _where(some, _LF)
+        quotes, returns, breaks = matches(some, _QUOTE), matches(some, _CR), matches(some, _LF)
         quoted >>= 63
         if quotes | returns:
             unusual, quoted = 1, quoted ^ _odd_so_far(quotes)
-            breaks |= returns & ~_where(simd.load(text, first + 1, 64), _LF)
+            breaks |= returns & ~matches(simd.load(text, first + 1, 64), _LF)
             if quotes & ~(quoted & _marks(text, first - 1, delimiter) | ~quoted & _marks(text, first + 1, delimiter)):
                 return 0, False
-        marks, at = (breaks | _where(some, delimiter)) & ~quoted, count + 1
+        marks, at = (breaks | matches(some, delimiter)) & ~quoted, count + 1
         count, rows = count + simd.count_bits(marks), rows + simd.count_bits(breaks & ~quoted)
         while marks:  # eight at a time, since the processor cannot foresee their number
             for place in range(8):
@@ -165,7 +160,7 @@ def _copy_texts(table: Cells, chosen: Array, codes: Array, offsets: Array) -> in
             for at in range(start, stop, 32):
                 some = simd.load(text, at, 32)
                 simd.store(copy, filled + at - start, some)
-                quotes |= 0 if table.bare else _where(some, _QUOTE) & ((1 << min(32, stop - at)) - 1)
+                quotes |= 0 if table.bare else matches(some, _QUOTE) & ((1 << min(32, stop - at)) - 1)
             if quotes:
                 while start < stop:
                     copy[filled] = text[start]
@@ -182,9 +177,9 @@ def _copy_texts(table: Cells, chosen: Array, codes: Array, offsets: Array) -> in
 def _are_plain(texts: Array, offsets: Array) -> bool:
     """Whether all are printable ASCII, with nothing to trim."""
     plain, marked = True, False
-    for at in range(len(texts)):
-        plain &= (texts[at] >= _SPACE) & (texts[at] <= _TILDE)
-        marked |= (texts[at] == _SPACE) | (texts[at] == _APOSTROPHE)
+    for at in range(offsets[-1]):
+        plain &= (texts[u64(at)] >= _SPACE) & (texts[u64(at)] <= _TILDE)
+        marked |= (texts[u64(at)] == _SPACE) | (texts[u64(at)] == _APOSTROPHE)
     for index in range(len(offsets) - 1 if marked else 0):
         start, stop = u64(offsets[index]), u64(offsets[index + 1])
         if start < stop:
@@ -217,7 +212,7 @@ def _texts(table: Cells, chosen: Array) -> tuple[pa.Array, bool]:
     codes, offsets = np.empty(len(chosen), np.int32), np.empty(len(chosen) + 1, np.int64)
     offsets[0] = 0
     offsets = offsets[: _copy_texts(table, chosen, codes, offsets) + 1]
-    offsets, copy = offsets if len(offsets) > len(codes) else offsets.copy(), table.spare[: offsets[-1]].copy()
+    offsets, copy = offsets if len(offsets) > len(codes) else offsets.copy(), table.spare[: offsets[-1] + MARGIN].copy()
     runs = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(copy))
     if not (plain := _are_plain(copy, offsets)):
         runs.validate(full=True)

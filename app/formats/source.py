@@ -13,6 +13,7 @@ import numpy as np
 
 from app import limits
 from app.errors import Invalid
+from app.formats import literals
 from app.formats.options import Reading
 
 CHUNK = 4 << 20  # bytes of text that are parsed at a time
@@ -136,7 +137,7 @@ def decoded(chunk: Iterable[memoryview | bytes]) -> str:
 
 
 def _quotes(text: memoryview) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord('"')))
+    return literals.count_of(np.frombuffer(text.toreadonly(), np.uint8), ord('"'))
 
 
 def _whole_lines(pieces: Iterator[memoryview], *, quoted: bool) -> Iterator[Chunk]:

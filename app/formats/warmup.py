@@ -3,11 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from app.formats import grouping, regular
+from app.formats import grouping, literals, regular
 from app.formats.lexicon import Lexicon
 
 
 def warm_up() -> None:
+    literals.count_of(np.frombuffer(b"1", np.uint8), 0)
     table = regular.Splitter().split([memoryview(b"1")], ",", 1)
     assert table
     Lexicon().codes(regular.texts(table, 0).dictionary)

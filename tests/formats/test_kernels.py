@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from app.errors import Invalid
-from app.formats import cells, delimited, grouping, held, regular, source
+from app.formats import cells, delimited, grouping, held, literals, regular, source
 from app.formats.lexicon import Lexicon
 from app.formats.options import Reading
 from tests.reading import read
@@ -111,6 +111,12 @@ def test_cells_are_those_of_pythons_reader():
             rows = csv.reader(io.StringIO(text, ""), delimiter=";", strict=True)
             for at, column in enumerate(zip(*rows, strict=True)):
                 assert regular.texts(table, at).to_pylist() == cells.unmarked(cells.strings(column)).to_pylist()
+
+
+def test_bytes_are_counted_as_python_counts_them():
+    text = np.random.default_rng(5).choice([*b'"!#\xa2'], 200).astype(np.uint8).tobytes()
+    for size in range(200):
+        assert literals.count_of(np.frombuffer(text, np.uint8, size), ord('"')) == text[:size].count(b'"')
 
 
 def test_a_lexicon_is_a_dict():
