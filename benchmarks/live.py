@@ -10,7 +10,7 @@ from benchmarks.harness import as_json, table
 from benchmarks.timing import each, timed
 
 _RATE, _BATCH, _SECONDS = 400, 40, 60  # series a second, in each write, and for how long
-_STARTS = 7
+_STARTS = 15
 _FILTERS = {  # each on a key of its own, so that its first use is that key's too
     "50%, by a flag": {"odd": True},
     "50%, by a range": {"a": {"$lt": 0.5}},
@@ -43,10 +43,11 @@ def _first_uses(bench, folder, asked, start, specs):
 
 def _filters(bench, folder, asked):
     specs = [*_FILTERS.values()]
-    plain, first = (
-        np.median([_first_uses(bench, folder, asked, start, some) for start in range(_STARTS)], axis=0)
-        for some in ([None] * len(specs), specs)
-    )
+    pairs = [
+        [_first_uses(bench, folder, asked, start, some) for some in ([None] * len(specs), specs)]
+        for start in range(_STARTS)
+    ]
+    plain, first = np.median(pairs, axis=0)
     with bench.server(folder, "--no-worker") as server, server.poster("c/query") as post:
         none, *usual = (
             each(post, [as_json(values=query, filter=spec) for query in asked[::5]])[0] for spec in (None, *specs)

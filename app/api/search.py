@@ -28,11 +28,12 @@ from app.storage.lookout import Lookout
 PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/(query|classify)(/batch)?")
 
 _QUICK_SECONDS = 5e-4  # a query that takes no longer may run on the event loop
+_FILTERED = 2  # a query with a filter may take so many times as long, and until one is timed is taken to
 
 
-def _kind_of(name: str, options: Search) -> tuple[Any, ...]:
+def _kind_of(name: str, options: Search, *, filtered: bool) -> tuple[Any, ...]:
     """Plain queries that agree in these take about as long as each other."""
-    return name, options.k, options.recall, options.budget
+    return name, options.k, options.recall, options.budget, filtered
 
 
 class SearchRoutes:
@@ -47,9 +48,9 @@ class SearchRoutes:
 
     def _timed(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool) -> bytes:
         """Answer a plain query, and remember how long its kind takes."""
-        started, kind = time.thread_time(), _kind_of(name, asked.search)
+        started, kind = time.thread_time(), _kind_of(name, asked.search, filtered=bool(asked.search.filter))
         reply = self._reply(name, snapshot, asked, classify, False)
-        took = time.thread_time() - started
+        took = (time.thread_time() - started) / (_FILTERED if asked.search.filter else 1)
         if len(self._took) > 4096:
             self._took.clear()
         self._took[kind] = 0.9 * self._took.get(kind, took) + 0.1 * took
@@ -60,9 +61,12 @@ class SearchRoutes:
 
         It runs while the database is asked whether the snapshot and the keys are current, and counts only if so.
         """
-        quick = self._took.get(_kind_of(name, asked.search), 1) < _QUICK_SECONDS
-        snapshot = self._catalog.at_hand(name) if quick and search.is_plain(asked.search, classify) else None
-        if not (snapshot and snapshot.is_warm() and self._lookout.ask(name)):
+        options = asked.search
+        took = self._took.get(_kind_of(name, options, filtered=False), 1)
+        if options.filter:
+            took = self._took.get(_kind_of(name, options, filtered=True), took)
+        snapshot = self._catalog.at_hand(name) if took < _QUICK_SECONDS and search.is_plain(options, classify) else None
+        if not (snapshot and snapshot.is_warm(options.filter) and self._lookout.ask(name)):
             return None
         try:
             reply = self._timed(name, snapshot, asked, classify)

@@ -27,13 +27,14 @@ class Field(NamedTuple):
     """A row has a number, a code, or neither. Integers that a float cannot hold have codes, and so stay exact."""
 
     numbers: Array | None  # NaN where a row has none; None if no row has
+    rounded: Array | None  # the numbers as float32, which settles most comparisons with half the reading
     codes: Array | None  # 0 where a row has none; None if no row has
     known: dict[Typed, int]  # it may go on past the codes of these rows
     kinds: frozenset[str]  # of the values that have codes
 
     def first(self, count: int) -> "Field":
-        numbers, codes = (None if column is None else column[:count] for column in (self.numbers, self.codes))
-        return Field(numbers, codes, self.known, self.kinds)
+        numbers, rounded, codes = (None if column is None else column[:count] for column in self[:3])
+        return Field(numbers, rounded, codes, self.known, self.kinds)
 
 
 class _Narrow:
@@ -43,10 +44,10 @@ class _Narrow:
         self._blank, self._dtypes = blank, dtypes
         self.column: Growing | None = None
 
-    def put(self, rows: Array, values: Array, count: int) -> None:
-        """Grow to `count` rows, and give the rows, which rise, these values."""
+    def put(self, rows: Array, values: Array, count: int) -> Array | None:
+        """Grow to `count` rows, and give the rows, which rise, these values. Returns the column."""
         if self.column is None and np.array_equal(values, np.full(len(values), self._blank), equal_nan=True):
-            return
+            return None
         with np.errstate(over="ignore"):
             fits = next(kind for kind in self._dtypes if np.array_equal(values.astype(kind), values, equal_nan=True))
         if self.column is None or np.dtype(fits).itemsize > self.column.array.itemsize:
@@ -59,11 +60,13 @@ class _Narrow:
         more = np.full(count - size, self._blank)
         more[rows[rows >= size] - size] = values[rows >= size]
         self.column.extend(more)
+        return self.column.array
 
 
 class _Key:
     def __init__(self) -> None:
-        self._numbers, self._codes = _Narrow(np.nan, np.float32, np.float64), _Narrow(0, np.uint8, np.uint16, np.uint32)
+        self._numbers, self._rounded = _Narrow(np.nan, np.float32, np.float64), _Narrow(np.nan, np.float32)
+        self._codes = _Narrow(0, np.uint8, np.uint16, np.uint32)
         self._known = {MISSING: 0}
         self._kinds: set[str] = set()
 
@@ -84,12 +87,12 @@ class _Key:
         return np.array(pairs, np.float64).reshape(-1, 2)
 
     def put(self, rows: Array, pairs: Array, count: int) -> Field:
-        self._numbers.put(rows, pairs[:, 0], count)
-        self._codes.put(rows, pairs[:, 1], count)
-        numbers, codes = (
-            None if narrow.column is None else narrow.column.array for narrow in (self._numbers, self._codes)
-        )
-        return Field(numbers, codes, self._known, frozenset(self._kinds))
+        numbers = rounded = self._numbers.put(rows, pairs[:, 0], count)
+        if numbers is not None and numbers.dtype == np.float64:
+            new = rows if self._rounded.column else np.arange(count)
+            with np.errstate(over="ignore"):
+                rounded = self._rounded.put(new, numbers[new].astype(np.float32), count)
+        return Field(numbers, rounded, self._codes.put(rows, pairs[:, 1], count), self._known, frozenset(self._kinds))
 
 
 def _extend(columns: Columns, rows: Array, keys: dict[str, _Key], *, discover: bool) -> dict[str, Field]:
@@ -132,10 +135,14 @@ class Fields:
         self._newest = columns, _extend(columns, rows, self._keys, discover=len(self._keys) < _EAGER_KEYS)
         return True
 
-    def of(self, columns: Columns, key: str) -> Field:
+    def at_hand(self, columns: Columns, key: str) -> Field | None:
+        """The key's column, if nothing has to be parsed for it."""
         newest, fields = self._newest
-        if newest is columns and key in fields:
-            return fields[key]
+        return fields.get(key) if newest is columns else None
+
+    def of(self, columns: Columns, key: str) -> Field:
+        if ready := self.at_hand(columns, key):
+            return ready
         with self._lock:
             current, count = self._catch_up(columns), len(columns.alive)
             newest, fields = self._newest
@@ -144,7 +151,7 @@ class Fields:
                 if key in self._keys:
                     return fields[key].first(count)
                 if len(self._keys) < _EAGER_KEYS:
-                    return Field(None, None, {}, frozenset())
+                    return Field(None, None, None, {}, frozenset())
             late = {key: _Key()}
             field = _extend(columns, np.flatnonzero(columns.metadata), late, discover=False)
             if current and len(self._keys) < _MOST_KEYS:

@@ -12,7 +12,7 @@ from app import limits
 from app.catalog.fields import MISSING, Field, Fields, Typed, typed
 from app.catalog.table import Columns
 from app.errors import Invalid, quoted
-from app.kernels.jit import Array
+from app.kernels.jit import Array, entry, f32
 
 Filter = dict[str, Any]
 Mixed = frozenset[tuple[str, str]]  # keys, each with a kind of value that it is known to hold in another shard
@@ -20,6 +20,8 @@ Mixed = frozenset[tuple[str, str]]  # keys, each with a kind of value that it is
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ["$eq", "$ne", "$in", "$nin", "$exists", *_ORDERS]
 _FEW = 8  # values that are faster to compare with one by one than to look up
+_STRETCH = 1024  # rows
+_LIGHT_VALUES, _LIGHT_CELLS = 512, 3 << 20  # distinct values of a key, and rows times conditions
 
 
 class Mismatch(Invalid):
@@ -51,20 +53,33 @@ def _with_codes(field: Field, codes: list[int]) -> Iterator[Array]:
         yield wanted[field.codes]
 
 
-def _compared(numbers: Array, compare: Any, bound: float) -> Array:
-    """Exact, and in the column's own type where that holds the bound."""
-    if (near := float(bound)) != bound:  # an integer between two floats: only the nearest needs a verdict of its own
-        return np.where(numbers == np.float64(near), compare(near, bound), _compared(numbers, compare, near))
-    with np.errstate(over="ignore"):
-        narrow = numbers.dtype.type(bound)
-    return compare(numbers, narrow if float(narrow) == bound else np.float64(bound))  # type: ignore[no-any-return]
+@entry
+def _compare(rounded: Array, numbers: Array, bound: float, verdicts: tuple[bool, bool, bool], mask: Array) -> None:
+    """The verdicts are on a number below the bound, at it and above it. Rounding can only make a tie of an order."""
+    (below, at, above), near = verdicts, f32(bound)
+    for first in range(0, len(mask), _STRETCH):
+        some, own, tied = rounded[first : first + _STRETCH], mask[first : first + _STRETCH], False
+        for row in range(len(own)):
+            own[row] = (some[row] < near) & below | (some[row] > near) & above
+            tied |= some[row] == near
+        exact = numbers[first : first + _STRETCH]
+        for row in range(len(own) if tied else 0):
+            own[row] = (exact[row] < bound) & below | (exact[row] == bound) & at | (exact[row] > bound) & above
+
+
+def _compared(field: Field, compare: Any, bound: float) -> Array:
+    """Exact, also with an integer that lies between two floats."""
+    assert field.numbers is not None and field.rounded is not None
+    verdicts = compare(-math.inf, 0), compare(float(bound), bound), compare(math.inf, 0)
+    _compare(field.rounded, field.numbers, float(bound), verdicts, mask := np.empty(len(field.numbers), np.bool_))
+    return mask
 
 
 def _equal(field: Field, wanted: set[Typed]) -> Iterator[Array]:
     yield from _with_codes(field, [field.known[value] for value in wanted if value in field.known])
     numbers = [value for kind, value in wanted if kind == "number" and float(value) == value]
     if field.numbers is not None and len(numbers) <= _FEW:
-        yield from (_compared(field.numbers, operator.eq, number) for number in numbers)
+        yield from (_compared(field, operator.eq, number) for number in numbers)
     elif field.numbers is not None:
         yield np.isin(field.numbers, np.array(numbers, np.float64))
 
@@ -76,7 +91,7 @@ def _ordered(field: Field, compare: Any, kind: str, bound: Any) -> Iterator[Arra
             field, [code for (held, value), code in entries if held == kind and compare(value, bound)]
         )
     if kind == "number" and field.numbers is not None:
-        yield _compared(field.numbers, compare, bound)
+        yield _compared(field, compare, bound)
 
 
 def _present(field: Field) -> Iterator[Array]:
@@ -127,7 +142,7 @@ def _field(columns: Columns, fields: Fields, key: str) -> Field:
     if key != "label":
         return fields.of(columns, key)
     known = {MISSING if name is None else typed(name): code for code, name in enumerate(list(columns.label_names))}
-    return Field(None, columns.labels, known, frozenset(["text"]))
+    return Field(None, None, columns.labels, known, frozenset(["text"]))
 
 
 def holds(columns: Columns, fields: Fields, key: str, kind: str) -> bool:
@@ -165,9 +180,26 @@ def _masks(columns: Columns, fields: Fields, spec: Filter, mixed: Mixed) -> Iter
                 yield _condition(key, field, columns.alive, name, operand, mixed)
 
 
+def is_light(columns: Columns, fields: Fields, spec: Filter) -> bool:
+    """Whether the filter is sure to take no more than a few quick passes over columns that are ready."""
+    passes = 0
+    for key, value in spec.items():
+        operands = value.values() if isinstance(value, dict) else [value]
+        field, passes = fields.at_hand(columns, key), passes + len(operands)
+        known = columns.label_names if key == "label" else field and field.known
+        if not known or len(known) > _LIGHT_VALUES or any(isinstance(operand, list) for operand in operands):
+            return False
+    return passes <= _FEW and passes * len(columns.alive) <= _LIGHT_CELLS
+
+
 def matching(columns: Columns, fields: Fields, spec: Any, mixed: Mixed = frozenset()) -> Array:
     """The live rows that pass a filter that is not empty."""
     if _conditions(spec, 0) > limits.FILTER_CONDITIONS:
         raise _bad(f"it has more than {limits.FILTER_CONDITIONS} conditions. Use $in for a list of values")
     mask = functools.reduce(operator.iand, _masks(columns, fields, spec, mixed))
     return mask if columns.count == len(mask) else np.logical_and(mask, columns.alive, out=mask)
+
+
+def warm_up() -> None:
+    for numbers in (np.zeros(1, np.float32), np.zeros(1)):
+        _compared(Field(numbers, numbers.astype(np.float32), None, {}, frozenset()), operator.eq, 0)

@@ -58,8 +58,8 @@ class Found(NamedTuple):
 
 
 def is_plain(search: Search, classify: bool) -> bool:
-    """Whether the search is Euclidean and unfiltered, so that like searches cost about the same."""
-    return not search.filter and (search.measure == Euclidean.name or not (search.measure or classify))
+    """Whether the search is Euclidean, so that like searches cost about the same."""
+    return search.measure == Euclidean.name or not (search.measure or classify)
 
 
 def check_work(measure: Measure, collection: Collection, pairs: float, most: float, placed: int = 0) -> None:

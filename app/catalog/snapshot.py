@@ -95,8 +95,10 @@ class Snapshot(Collection):
         if learned := self.learned():
             learned.points(self.corpus)
 
-    def is_warm(self) -> bool:
-        """Whether a Euclidean search would find its index loaded and up to date, or has little to scan."""
+    def is_warm(self, spec: filters.Filter | None) -> bool:
+        """Whether a Euclidean search would find its index loaded and up to date, or has little to scan or filter."""
+        if spec and not filters.is_light(self.columns, self.fields, spec):
+            return False
         if INDEX not in self.derived:
             return not self.is_large
         index = self.index() if self.derived[INDEX].at_hand else None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.catalog import explanations, parts, subsequences
+from app.catalog import explanations, filters, parts, subsequences
 from app.catalog.settings import Settings
 from app.catalog.table import Table
 from app.catalog.validation import check_values
@@ -33,6 +33,7 @@ def warm_up() -> None:
     prepared(shape, places)
 
     subsequences.warm_up(columns)
+    filters.warm_up()
     formats.warm_up()
     explanations.warm_up(shape, places[:2])
 
@@ -49,4 +50,5 @@ def warm_up() -> None:
     book = fit_codebook(shape, frame, places)
     pca = Linear(book.principal)
     index = Index.build(rows, np.arange(4), book, pca, summarise(pca, shape, frame, places))
+    index.if_few(columns.alive)
     index.nearest(rows, plain_request(places, allowed), index.exact_plan(1), 1)

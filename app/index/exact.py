@@ -23,6 +23,12 @@ def limit_for(search: Search, codes: Codes, query: int) -> int:
     return head_limit(search.book, _reach(search, query) + codes.head_error + search.probes.errors[query, 0])
 
 
+@inlined
+def body_limit(search: Search, codes: Codes, query: int) -> float:
+    """The squared distance between bodies beyond which a series cannot win."""
+    return min((_reach(search, query) + codes.body_error) ** 2, 1e38)
+
+
 @kernel
 def box_distances(boxes: Array, head: Array, out: Array) -> None:
     """Squared, to each leaf's box. The sums are whole numbers below 2^24, so float32 has them exactly."""
@@ -36,10 +42,10 @@ def box_distances(boxes: Array, head: Array, out: Array) -> None:
 
 
 @kernel
-def _settle(search: Search, codes: Codes, hits: Array, limits: Array) -> None:
+def settle(search: Search, codes: Codes, hits: Array, limits: Array) -> None:
     for hit in hits:
         query, position = u64(hit >> 32), hit & 0xFFFFFFFF
-        limit = min((_reach(search, query) + codes.body_error) ** 2, 1e38)
+        limit = body_limit(search, codes, query)
         if body_distance(search.book, codes.bodies, position, search.probes.bodies[query], limit) <= limit:
             row, asked = i64(codes.rows[position]), i64(query)
             if is_allowed(search, codes, asked, position) and not holds(search.best, asked, row):
@@ -63,27 +69,6 @@ def verify(search: Search, codes: Codes, bounds: Array, span: tuple[int, int], h
                 search.best.examined[query] += codes.leaves[leaf + 1, 0] - codes.leaves[leaf, 0]
                 count = sift_leaf(search, codes, leaf, query, limits[query], hits, count)
                 if count >= PENDING:
-                    _settle(search, codes, hits[:count], limits)
+                    settle(search, codes, hits[:count], limits)
                     count = 0
-    _settle(search, codes, hits[:count], limits)
-
-
-@kernel
-def verify_rows(
-    search: Search, codes: Codes, tail: Codes, positions: Array, query: int, rows: Array, hits: Array, limits: Array
-) -> None:
-    """Go straight to the bodies of some rising rows: when a filter leaves few, that beats reading leaves."""
-    search.best.examined[query] += len(rows)
-    done = 0
-    while done < len(rows):
-        indexed = rows[done] < len(positions)
-        source, count = codes if indexed else tail, 0
-        while done < len(rows) and count < PENDING and (rows[done] < len(positions)) == indexed:
-            prefetch(positions, rows[min(done + PENDING, len(rows) - 1)])
-            position = i64(positions[rows[done]]) if indexed else rows[done] - len(positions)
-            if position >= 0:
-                prefetch(source.bodies, position * source.bodies.shape[1])
-                hits[count] = query << 32 | position
-                count += 1
-            done += 1
-        _settle(search, source, hits[:count], limits)
+    settle(search, codes, hits[:count], limits)

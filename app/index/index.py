@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from app.index import effort, search
+from app.index import effort, few, search
 from app.index.abreast import BLOCK, VACANT, Abreast
 from app.index.codebook import Codebook, float_error
 from app.index.codes import Tail, code_leaves
@@ -143,10 +143,10 @@ class Index:
 
     def if_few(self, allowed: Array) -> Array | None:
         """The allowed rows, if they are so few that reading each one's body beats reading leaves."""
-        if np.count_nonzero(allowed) > _FEW * len(allowed):
+        rows = np.empty(int(_FEW * len(allowed)), np.int64)
+        if (count := few.list_rows(allowed.view(np.int8), rows)) > len(rows):
             return None
-        rows = np.flatnonzero(allowed)
-        return rows if len(rows) else np.zeros(1, np.int64)  # a row that is not allowed stands for none
+        return rows[:count] if count else np.zeros(1, np.int64)  # a row that is not allowed stands for none
 
 
 def positions_of(rows: Array, covered: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.typed import List
 
-from app.index import abreast, exact
+from app.index import abreast, exact, few
 from app.index.codebook import Codebook
 from app.index.codes import Codes, Outlines
 from app.index.probe import Probes, Search, body_distance, confirm, head_limit, is_allowed, make_probe, sift_leaf
@@ -239,10 +239,11 @@ def run(held: Any, request: Request, plan: Plan, span: tuple[int, int], best: Be
         ),
     )
     centred, limits, any_to_prove = np.empty(width, np.float32), np.empty(count, np.int64), False
+    only = few.Few(request.only, layout.positions, np.empty(len(request.only)), scratch.pool, scratch.hits, limits)
     for query in range(count):
         make_probe(search, request.places, query, centred)
         if len(request.only):
-            exact.verify_rows(search, codes, tail, layout.positions, query, request.only, scratch.hits, limits)
+            few.verify(search, codes, tail, only, query)
             proved[query] = True
             continue
         enough = plan.breadth + plan.budget > 0 and _first_answer(search, layout, tail, request, plan, query, scratch)

@@ -9,7 +9,7 @@ from tests.service import error_of
 
 POOLS = {
     "site": ["a", "b", "é", "", "a'b\"c"],
-    "rpm": [0, 1, 1.0, 2.5, 0.1, -7, 2**24 + 1, 2**60, 2**60 + 1],
+    "rpm": [0, 1, 1.0, 2.5, 0.1, -7, 2**24 + 1, 2**24, 0.1 + 1e-12, 1e300, 1e-300, 2**60, 2**60 + 1],
     "flag": [True, False, None],
     "label": ["x", "y", "z"],
     "late": [f"t{number}" for number in range(300)],

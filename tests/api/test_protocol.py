@@ -89,6 +89,19 @@ def test_a_body_that_looks_like_a_request_stays_a_body(wire):
     assert wire.ask(request(6)) == (200, "6")
 
 
+def test_only_a_light_filter_is_answered_at_once(wire):
+    def ask(spec):
+        body = orjson.dumps({"values": SERIES[3].tolist(), "k": 1, "filter": spec})
+        for _ in range(3):
+            found = wire.ask(request(3, body=body))
+        return found, bool(wire.shortcuts[-1])
+
+    wire.service.call("PATCH", "c/series", {"series": [{"id": "5", "metadata": {"n": 0.1}}]})
+    assert ask({"n": {"$lt": 1}}) == ((200, "5"), True)
+    assert ask({"n": {"$in": [0.1]}}) == ((200, "5"), False)
+    assert ask({"n": {"$near": 1}}) == ((422, "bad_filter"), False)
+
+
 def test_refusals_are_the_usual_ones(wire):
     assert wire.ask(request(1, key=b"wrong")) == (401, "bad_key")
     assert wire.ask(request(1, body=b'{"values":[1,2],"k":1}')) == (422, "length_mismatch")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.index import building, neighbors, stored
+from app.index import building, few, neighbors, stored
 from app.index import index as index_module
 from app.index.codebook import fit_codebook
 from app.index.effort import plan_for
@@ -204,3 +204,13 @@ def test_effort_is_interpolated_and_never_guessed():
     assert plan_for(curves, 1000, 0.8).breadth == 3000
     assert plan_for(curves, 10, 0.995) is None
     assert plan_for({}, 10, 0.5) is None
+
+
+def test_allowed_rows_are_listed_until_they_are_too_many():
+    rng = np.random.default_rng(0)
+    for size in (0, 1, 63, 64, 65, 128, 1000):
+        allowed = rng.random(size) < 0.3
+        expected = np.flatnonzero(allowed)
+        assert few.list_rows(allowed.view(np.int8), rows := np.empty_like(expected)) == len(rows)
+        assert np.array_equal(rows, expected)
+        assert not len(rows) or few.list_rows(allowed.view(np.int8), rows[1:]) == len(rows)
