@@ -79,10 +79,17 @@ def no_collection(name: str) -> NotFound:
     )
 
 
+# These are built once, since building a statement takes longer than running it.
 _BY_NAME = collections.select().where(collections.c.name == sql.bindparam("name"))
 _LOCKED = _BY_NAME.with_for_update()
 _SAVE = collections.update().where(collections.c.id == sql.bindparam("collection_id"))
 _APPEND = commits.insert()
+_ARTIFACTS = artifacts.select().where(artifacts.c.collection_id == sql.bindparam("id"))
+_COMMITS_AFTER = (
+    sql.select(*(column for column in commits.c if column.name != "collection_id"))
+    .where(commits.c.collection_id == sql.bindparam("id"), commits.c.version > sql.bindparam("version"))
+    .order_by(commits.c.version)
+)
 
 
 def find(tx: Connection, name: str, *, lock: bool = False) -> Record | None:
@@ -164,15 +171,11 @@ def fold(tx: Connection, record: Record, base: int, as_of: Record, blobs: list[B
 
 
 def commits_after(tx: Connection, collection_id: str, version: int) -> list[Commit]:
-    query = sql.select(*(column for column in commits.c if column.name != "collection_id")).order_by(commits.c.version)
-    return [
-        Commit(*row)
-        for row in tx.execute(query.where(commits.c.collection_id == collection_id, commits.c.version > version))
-    ]
+    return [Commit(*row) for row in tx.execute(_COMMITS_AFTER, {"id": collection_id, "version": version})]
 
 
 def artifacts_of(tx: Connection, collection_id: str) -> dict[str, Artifact]:
-    rows = tx.execute(artifacts.select().where(artifacts.c.collection_id == collection_id))
+    rows = tx.execute(_ARTIFACTS, {"id": collection_id})
     return {row.kind: Artifact(row.blob, Tally(**row.tally), row.info) for row in rows}
 
 
