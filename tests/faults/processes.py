@@ -20,7 +20,7 @@ HASTE = {
     garbage: {"RETIRED_SECONDS": 5.0, "UNNAMED_SECONDS": 10.0},
     cache: {"PRUNE_SECONDS": 1.0},
     loop: {"_SWEEP_SECONDS": 0.5, "_CALM_SECONDS": 0.0},
-    planner: {"MOST_COMMITS": 32, "_QUIET_SECONDS": 0.2, "_LONGEST_WAIT": 0.5, "_SULK_SECONDS": 0.0},
+    planner: {"MOST_COMMITS": 32, "_QUIET_SECONDS": 0.2, "_LONGEST_WAIT": 0.5, "_RETRY_SECONDS": 0.0},
     compacting: {"_LAG_SECONDS": 0.2, "_SMALL_BYTES": 0},
     writes: {"INLINE_BYTES": 16 << 10},
 }
@@ -31,7 +31,7 @@ def run(role, port, variables, log):
     os.environ.update(variables)
     for module, values in HASTE.items():
         for name, value in values.items():
-            assert hasattr(module, name)
+            assert hasattr(module, name), name
             setattr(module, name, value)
     test = multiprocessing.parent_process()
     if role != "api":
