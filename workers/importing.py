@@ -147,7 +147,8 @@ class _Import:
                 where, held = batch.values.name(int(clashes[0])), quoted(batch.ids[clashes[0]].as_py())
                 mend = "replace or append" if self._seen.settings.lengths == "any" else "replace"
                 message = (
-                    f"{where} would overwrite the different series {held}. Set on_conflict={mend}, or an id_prefix."
+                    f"{where} would overwrite the stored series {held}, which has other values, times, label or "
+                    f"metadata. Set on_conflict={mend}, or an id_prefix."
                 )
                 raise Conflict("id_conflict", message)
             if len(clashes) and policy == "append":

@@ -43,8 +43,8 @@ class Fitting:
         self._gaps = self._timed = False
         for field, value in self._asked.items():
             if held and (own := getattr(held, field)) != value:
-                message = f"The collection exists with {field} {own!r}. Settings cannot change: leave {field} out."
-                raise Conflict("settings_conflict", message)
+                message = f"The collection exists with {field} {own!r}. Settings cannot change: "
+                raise Conflict("settings_conflict", f"{message}import under a new name, or leave {field} out.")
 
     def _given(self) -> dict[str, Any]:
         carried = {} if self._source.settings is None else _settings(self._source.settings).model_dump()

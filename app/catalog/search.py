@@ -121,7 +121,9 @@ def check_labelled(collection: Collection) -> None:
     collection.check_comparable()
     if not collection.labelled_count:
         raise Conflict(
-            "no_labels", f"Collection {collection.record.name!r} has no labelled series. Store or relabel some."
+            "no_labels",
+            f"Collection {collection.record.name!r} has no labelled series. Store some, or if its file has labels, "
+            "import that again with label_column and on_conflict=replace.",
         )
 
 

@@ -44,6 +44,11 @@ def _check_stretch(settings: Settings, values: Values) -> None:
         )
 
 
+def _first_gap(values: Values, index: int) -> int:
+    own = values.points[values.offsets[index] : values.offsets[index + 1]]
+    return int(np.isnan(own).argmax()) % (len(own) // values.channels) + 1
+
+
 def check_values(settings: Settings, values: Values, *, appended: bool = False) -> Settings:
     """The settings, with a length and channels from these series if they had none yet."""
     name, recordings = values.name, settings.lengths == "any"
@@ -68,6 +73,7 @@ def check_values(settings: Settings, values: Values, *, appended: bool = False) 
             _check_stretch(settings, values)
         return settings
     size = (values.offsets[index + 1] - values.offsets[index]) // values.channels
+    gap = _first_gap(values, index) if fault == _GAP else 0
     code, cause = {
         _EMPTY: ("empty_series", "has no values"),
         _TOO_LONG: (
@@ -78,12 +84,13 @@ def check_values(settings: Settings, values: Values, *, appended: bool = False) 
         _LENGTH: (
             "length_mismatch",
             f"has {size} points, but the collection's series have {length}. "
-            'To mix lengths, create the collection with "lengths": "resample", or "any" for recordings',
+            'To mix lengths, store them all in a new collection with "lengths": "resample", or "any" for recordings',
         ),
         _TOO_LARGE: ("value_too_large", f"has a value that is infinite or beyond ±{limits.MAGNITUDE:g}. Rescale it"),
         _GAP: (
             "missing_value",
-            'has a missing value. To allow those, create the collection with "missing": "interpolate"',
+            f"has a missing value, at point {gap} counting from 1. Fill it in, or store the "
+            'series in a new collection with "missing": "interpolate"',
         ),
         _ALL_GAPS: ("missing_value", "has a channel in which every value is missing"),
     }[fault]

@@ -81,6 +81,7 @@ def _by_row(
         pace = [first_named(grid.keys, roles.others, [word])[0] for word in ("start", "interval")]
         roles.others = [at for at in roles.others if at not in pace]
     source.report |= roles.report(grid.names)
+    roles.note_possible_label(source, grid)
     if not roles.channel:
         source.channel_names = _channel_names([grid.names[at] for at in roles.values or ()])
     where, batch = table.where, None

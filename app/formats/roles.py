@@ -6,7 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.errors import Invalid, quoted
+from app.formats.cells import TEXT
+from app.formats.grid import Grid
 from app.formats.options import Layout, Reading
+from app.formats.source import Source
+from app.formats.vocabulary import REMARKS
 
 # The first columns of an export. They fix every role, whatever the channels are called.
 WIDE_EXPORT = ["id", "label", "metadata"]
@@ -70,6 +74,11 @@ class Roles:
         roles = (self.ids, self.label, self.times, self.channel, self.values, self.others)
         taken = {column for role in roles for column in role or ()}
         return [column for column in columns if column not in taken]
+
+    def note_possible_label(self, source: Source, grid: Grid) -> None:
+        texts = [grid.shown(at) for at in self.others if grid.kinds[at] == TEXT and grid.keys[at] not in REMARKS]
+        if texts and not (self.label or self.exported or source.options.label_column):
+            source.note(f"No column is named like a label, so {texts[0]} is metadata. For labels, set label_column.")
 
     def report(self, names: Sequence[str]) -> dict[str, Any]:
         """In the words of the options."""

@@ -48,6 +48,7 @@ def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
     ids, label, batch = roles.ids or [], roles.label or [], None
     columns, stamps = _dates_of_header(source, grid, roles.values or [])
     source.report |= roles.report(grid.names)
+    roles.note_possible_label(source, grid)
     source.channel_names = roles.channels
     channels = len(roles.channels or [""])
     for block in grid.blocks([*{*ids, *label, *roles.others}], columns):

@@ -75,7 +75,8 @@ class Artifact:
 
 def no_collection(name: str) -> NotFound:
     return NotFound(
-        "collection_not_found", f"There is no collection {quoted(name)}. Create it with PUT, or import a file."
+        "collection_not_found",
+        f"There is no collection {quoted(name)}. Check the name, or create it by an import or a PUT.",
     )
 
 

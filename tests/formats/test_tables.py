@@ -331,3 +331,14 @@ def test_ids_that_only_look_alike_stay_apart_with_a_note(twin, noted):
     series, file = read_fully("f.csv", f"id,time,value\ncaf\u00e9 A,0,1\ncaf\u00e9 A,1,2\n{twin},2,3\n")
     assert [one["id"] for one in series] == ["caf\u00e9 A", twin]
     assert ("look alike" in str(file.report.get("notes"))) == noted
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["meter,time,value,state\na,0,1,on\na,1,2,on\nb,0,3,off\nb,1,4,off\n", "id,state,t0,t1\na,on,1,2\nb,off,3,4\n"],
+)
+def test_a_column_that_may_be_the_label_is_pointed_out(text):
+    series, file = read_fully("f.csv", text)
+    assert [one["metadata"] for one in series] == [{"state": "on"}, {"state": "off"}]
+    assert "'state' is metadata" in file.report["notes"][0]
+    assert "notes" not in read_fully("f.csv", text, label_column="none")[1].report
