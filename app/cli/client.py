@@ -1,5 +1,6 @@
 """The HTTP client behind the data commands."""
 
+import difflib
 import os
 import time
 import weakref
@@ -13,7 +14,7 @@ import orjson
 
 from app.cli.display import note
 from app.cli.exits import Unreachable
-from app.errors import Invalid, NotFound, Unauthorized, WavekinError
+from app.errors import Invalid, NotFound, Unauthorized, WavekinError, quoted
 
 _BUSY = (429, 503)
 _PATIENCE = 10  # seconds of retries while the server is busy
@@ -60,6 +61,20 @@ class Client:
         if reply.status_code in _BUSY:
             return Unreachable(code, message)
         return (NotFound if reply.status_code == NotFound.status else WavekinError)(code, message)
+
+    @contextmanager
+    def suggesting(self, name: str) -> Iterator[None]:
+        """If there is no collection of that name, the error offers the nearest that there is."""
+        try:
+            yield
+        except NotFound as error:
+            if error.code != "collection_not_found":
+                raise
+            names = {one["name"].lower(): one["name"] for one in self.call("GET", "collections")["collections"]}
+            mend = "`wavekin collections` lists them, and `wavekin import` makes one."
+            if near := difflib.get_close_matches(name.lower(), names, 1):
+                mend = f"Did you mean {quoted(names[near[0]])}?"
+            raise NotFound(error.code, f"There is no collection {quoted(name)}. {mend}") from None
 
     @contextmanager
     def stream(self, method: str, path: Sequence[str], **options: Any) -> Iterator[httpx.Response]:

@@ -97,13 +97,14 @@ def collections(
     if delete and not name:
         raise typer.BadParameter("name the collection.", param_hint="--delete")
     client, path = connect(url), ["collections", name] if name else ["collections"]
-    if delete:
-        if not yes:
-            _confirm_deletion(client.call("GET", *path))
-        client.call("DELETE", *path)
-        display.write_json({"deleted": name}) if as_json else display.say(f"Deleted {name}.")
-        return
-    reply = client.call("GET", *path)
+    with client.suggesting(name or ""):
+        if delete:
+            if not yes:
+                _confirm_deletion(client.call("GET", *path))
+            client.call("DELETE", *path)
+            display.write_json({"deleted": name}) if as_json else display.say(f"Deleted {name}.")
+            return
+        reply = client.call("GET", *path)
     (display.write_json if as_json else _show_collection if name else _show_collections)(reply)
     for one in (unavailable := reply.get("unavailable", [])):
         display.note(f"{one['name']}: {one['error']['message']}")

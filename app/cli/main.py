@@ -3,15 +3,18 @@
 import os
 import signal
 import sys
+from functools import partial
 from typing import NoReturn
 
 import typer
 
 from app import secret_files
 from app.cli import collections, display, exits, jobs, keys, operations, outputs, searches, serving, stack, transfers
+from app.cli.usage import Command, Group
 from app.errors import Unavailable, WavekinError
 
 commands = typer.Typer(
+    cls=Group,
     help="""Similarity search and classification for time series.
 
     Examples, with `wavekin serve` running in another terminal:
@@ -25,25 +28,27 @@ commands = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 
-_DATA, _SERVICE = "Work with data", "Run the service"
 _NO_DATABASE = (
     "The database did not answer, for the cause that is logged above. "
     "Check that it runs, and that WAVEKIN_DATABASE_URL, or else WAVEKIN_DATA_DIR, is right."
 )
 
-commands.command("import", rich_help_panel=_DATA)(transfers.import_file)
-commands.command(rich_help_panel=_DATA)(searches.query)
-commands.command(rich_help_panel=_DATA)(searches.classify)
-commands.command(rich_help_panel=_DATA)(transfers.export)
-commands.command(rich_help_panel=_DATA)(collections.collections)
-commands.command(rich_help_panel=_DATA)(jobs.jobs)
-commands.command(rich_help_panel=_SERVICE)(serving.serve)
-commands.command(rich_help_panel=_SERVICE)(serving.worker)
-commands.command(rich_help_panel=_SERVICE)(keys.keys)
-commands.command(rich_help_panel=_SERVICE)(operations.backup)
-commands.command(rich_help_panel=_SERVICE)(operations.restore)
-commands.command(rich_help_panel=_SERVICE)(operations.migrate)
-commands.command(rich_help_panel=_SERVICE)(operations.check)
+_data = partial(commands.command, cls=Command, rich_help_panel="Work with data")
+_service = partial(commands.command, cls=Command, rich_help_panel="Run the service")
+
+_data("import")(transfers.import_file)
+_data()(searches.query)
+_data()(searches.classify)
+_data()(transfers.export)
+_data()(collections.collections)
+_data()(jobs.jobs)
+_service()(serving.serve)
+_service()(serving.worker)
+_service()(keys.keys)
+_service()(operations.backup)
+_service()(operations.restore)
+_service()(operations.migrate)
+_service()(operations.check)
 commands.command(hidden=True)(stack.make_secrets)
 
 

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from app.cli import display
@@ -12,6 +13,7 @@ from app.cli.searcher import Answer
 from app.cli.sparklines import Sparklines
 
 _MISTAKES = 5  # kinds of them that are listed
+_MEASURES = {"euclidean": "Euclidean distance", "learned": "the learned measure"}  # the others are acronyms
 
 
 class Report(Protocol):
@@ -21,17 +23,32 @@ class Report(Protocol):
 
 
 class Score:
-    """How the labels that were found compare with those in the file."""
+    """How the labels that were found compare with those in the file. `known` are the collection's."""
 
-    def __init__(self) -> None:
-        self.pairs = Counter[tuple[str, str | None]]()
+    def __init__(self, known: dict[str, int]) -> None:
+        self._known, self._pairs = known, Counter[tuple[str, str | None]]()
 
     def add(self, answers: list[Answer]) -> None:
-        self.pairs.update((query.label, reply["label"]) for query, reply in answers if query.label is not None)
+        self._pairs.update((query.label, reply["label"]) for query, reply in answers if query.label is not None)
 
     def totals(self) -> dict[str, Any]:
-        tested, correct = self.pairs.total(), sum(count for (own, found), count in self.pairs.items() if own == found)
+        tested, correct = self._pairs.total(), sum(count for (own, found), count in self._pairs.items() if own == found)
         return {"accuracy": correct / tested, "correct": correct, "tested": tested} if tested else {}
+
+    def tell(self, say: Callable[[str], None]) -> None:
+        if not (totals := self.totals()):
+            display.note(
+                "No labels were found in the file, so there is no accuracy. --label-column names their column."
+            )
+            return
+        say("Accuracy {accuracy:.2%}: {correct:,} of the {tested:,} that have a label in the file.".format(**totals))
+        mistakes = [(own, found, count) for (own, found), count in self._pairs.most_common() if own != found]
+        for own, found, count in mistakes[:_MISTAKES]:
+            say(f"  {count:,} of {own!r} " + ("had no neighbour" if found is None else f"taken for {found!r}"))
+        if unknown := sorted({own for own, _, _ in mistakes} - self._known.keys()):
+            display.note(
+                f"The collection lacks {display.counted(len(unknown), 'label')} of the file, such as {unknown[0]!r}."
+            )
 
 
 class AsJson:
@@ -61,31 +78,36 @@ def _distance(found: dict[str, Any]) -> str:
 
 
 def _how(reply: dict[str, Any]) -> str:
-    return f"{reply['measure']} ({display.text_of(reply['params'])})" if reply["params"] else str(reply["measure"])
+    name: str = _MEASURES.get(reply["measure"], reply["measure"].upper())
+    return f"{name} ({display.text_of(reply['params'])})" if reply["params"] else name
 
 
 class _Tabled(ABC):
-    def __init__(self, table: Table, shapes: Sparklines) -> None:
-        self._table, self._shapes = table, shapes
+    def __init__(self, title: str, table: Table, shapes: Sparklines) -> None:
+        self._title, self._table, self._shapes = title, table, shapes
         self._count, self._measures = 0, dict[str, None]()  # more than one if tuning ends meanwhile
 
     @abstractmethod
     def _rows(self, answers: list[Answer]) -> list[list[Any]]: ...
 
     def add(self, answers: list[Answer]) -> None:
+        if (how := _how(answers[0][1])) not in self._measures:
+            self._measures[how] = None
+            Table("").write([[Styled(f"{self._title} by {how}", "italic")]])
         self._table.write(self._rows(answers))
         self._count += len(answers)
-        self._measures[_how(answers[0][1])] = None
 
     def _summary(self) -> str:
-        return f"{display.counted(self._count, 'query', 'queries')} by {' and then '.join(self._measures)}"
+        return f"{display.counted(self._count, 'query', 'queries')} using {' and then '.join(self._measures)}"
 
 
 class Neighbors(_Tabled):
     """Each query, with its neighbours below it."""
 
     def __init__(self, shapes: Sparklines) -> None:
-        super().__init__(Table("query", "neighbour", "distance", "label", "shape", right=["distance"]), shapes)
+        super().__init__(
+            "Neighbours", Table("query", "neighbour", "distance", "label", "shape", right=["distance"]), shapes
+        )
         self._exact = True
 
     def _rows(self, answers: list[Answer]) -> list[list[Any]]:
@@ -109,7 +131,7 @@ class Matches(_Tabled):
 
     def __init__(self, shapes: Sparklines) -> None:
         headers = ("query", "series", "offset", "time", "distance", "label", "shape")
-        super().__init__(Table(*headers, right=["offset", "distance"]), shapes)
+        super().__init__("Matches", Table(*headers, right=["offset", "distance"]), shapes)
 
     def _rows(self, answers: list[Answer]) -> list[list[Any]]:
         rows: list[list[Any]] = []
@@ -129,12 +151,12 @@ class Matches(_Tabled):
 
 
 class Labels(_Tabled):
-    """A line for each query, and the accuracy if the file has labels. `known` are the collection's."""
+    """A line for each query, and the accuracy if the file has labels."""
 
-    def __init__(self, shapes: Sparklines, known: dict[str, int], *, labelled: bool, voting: bool) -> None:
+    def __init__(self, shapes: Sparklines, score: Score, *, labelled: bool, voting: bool) -> None:
         headers = ["query", "label", *["in file"] * labelled, *["votes"] * voting, "nearest", "distance", "shape"]
-        super().__init__(Table(*headers, right=["distance"]), shapes)
-        self._known, self._labelled, self._voting, self._score = known, labelled, voting, Score()
+        super().__init__("Labels", Table(*headers, right=["distance"]), shapes)
+        self._labelled, self._voting, self._score = labelled, voting, score
 
     def _row(self, query: Query, reply: dict[str, Any]) -> list[Any]:
         found, own, neighbors = reply["label"], query.label, reply["neighbors"]
@@ -156,15 +178,4 @@ class Labels(_Tabled):
 
     def finish(self) -> None:
         display.note(f"Answered {self._summary()}.")
-        if not (totals := self._score.totals()):
-            return
-        display.say(
-            "Accuracy {accuracy:.2%}: {correct:,} of the {tested:,} that have a label in the file.".format(**totals)
-        )
-        mistakes = [(own, found, count) for (own, found), count in self._score.pairs.most_common() if own != found]
-        for own, found, count in mistakes[:_MISTAKES]:
-            display.say(f"  {count:,} of {own!r} " + ("had no neighbour" if found is None else f"taken for {found!r}"))
-        if unknown := sorted({own for own, _, _ in mistakes} - self._known.keys()):
-            display.note(
-                f"The collection lacks {display.counted(len(unknown), 'label')} of the file, such as {unknown[0]!r}."
-            )
+        self._score.tell(display.say)

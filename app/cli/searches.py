@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -33,13 +33,22 @@ Params = Annotated[
 MaxDistance = Annotated[
     float | None, typer.Option(metavar="X", callback=_finite, help="Leave out series that are further than this.")
 ]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV, for spreadsheets.")]
+Form = Literal["table", "json", "csv"]
+
+
+def _form(as_json: bool, as_csv: bool) -> Form:
+    if as_json and as_csv:
+        raise typer.BadParameter("give either this or --json.", param_hint="--csv")
+    return "json" if as_json else "csv" if as_csv else "table"
 
 
 def _connect_to(url: str, collection: str) -> tuple["Client", dict[str, Any]]:
     """A client, and the collection's description."""
     client = connect(url)
     client.note_if_starting()
-    return client, client.call("GET", "collections", collection)
+    with client.suggesting(collection):
+        return client, client.call("GET", "collections", collection)
 
 
 def _search(
@@ -49,7 +58,7 @@ def _search(
     file: Path,
     options: dict[str, Any],
     *,
-    as_json: bool,
+    form: Form,
     **fields: Any,
 ) -> None:
     """Print the answer for each series of the file. `options` say how to read it, and `fields` what to search for."""
@@ -63,10 +72,15 @@ def _search(
             asked = queries.read(client, collection, file, options)
         shapes = Sparklines(client, collection["name"])
         report: reports.Report
-        if as_json:
-            report = reports.AsJson(reports.Score() if route == "classify" else None)
-        elif route == "classify":
-            report = reports.Labels(shapes, collection["labels"], labelled=asked.labelled, voting=fields["k"] > 1)
+        score = reports.Score(collection["labels"]) if route == "classify" else None
+        if form == "json":
+            report = reports.AsJson(score)
+        elif form == "csv":
+            from app.cli import sheets  # which brings Arrow
+
+            report = sheets.AsCsv(route, score)
+        elif score:
+            report = reports.Labels(shapes, score, labelled=asked.labelled, voting=fields["k"] > 1)
         else:
             report = reports.Neighbors(shapes) if route == "query" else reports.Matches(shapes)
         with Bar("Searching", asked.total) as bar:
@@ -95,24 +109,27 @@ def query(
     ] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
     **options: Any,
 ) -> None:
     """Find the nearest stored series to each series in a file.
 
     The search is exact and Euclidean, unless you say otherwise.
+    --measure auto gives the neighbours behind a label from `wavekin classify`.
 
     Examples:
       wavekin query beats new.csv -k 3
       wavekin query beats new.csv --measure dtw --params '{"radius": 5}'
       wavekin query pumps spike.csv --filter '{"site": "a"}'
     """
+    form = _form(as_json, as_csv)
     client, found = _connect_to(url, collection)
     route = "subsequences" if inside or found["lengths"] == "any" else "query"
     if route == "subsequences" and recall is not None:
         raise typer.BadParameter("a search inside series is always exact.", param_hint=flag("recall"))
     fields = {"k": k, "measure": measure, "params": params, "filter": filter, "max_distance": max_distance}
     try:
-        _search(client, found, route, file, options, as_json=as_json, recall=recall, **fields)
+        _search(client, found, route, file, options, form=form, recall=recall, **fields)
     except WavekinError as error:
         hint = " To look for a shorter series inside the stored ones, add --inside." * (error.code == "length_mismatch")
         raise type(error)(error.code, error.message + hint) from None
@@ -139,6 +156,7 @@ def classify(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Do not wait for a collection's first tuning.")] = False,
     url: Url = LOCAL,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
     **options: Any,
 ) -> None:
     """Classify each series in a file.
@@ -148,10 +166,12 @@ def classify(
     Examples:
       wavekin classify beats ECG200_TEST.tsv
       wavekin classify beats new.xlsx --measure dtw -k 3
+      wavekin classify beats new.csv --csv > labels.csv
       wavekin classify beats new.csv --json | jq -r '.results[].label'
     """
+    form = _form(as_json, as_csv)
     client, found = _connect_to(url, collection)
     if measure != "euclidean" and not params:
         _await_tuning(client, found, not no_wait)
     fields = {"k": k, "measure": measure, "params": params, "filter": filter, "max_distance": max_distance}
-    _search(client, found, "classify", file, options, as_json=as_json, **fields)
+    _search(client, found, "classify", file, options, form=form, **fields)

@@ -147,15 +147,17 @@ def export(
     kind = format or ("csv" if file == STANDARD else file.suffix.lower().removeprefix("."))
     if kind not in get_args(Format):
         raise typer.BadParameter("end it in .parquet, .csv or .ts, or give --format.", param_hint="FILE")
-    chunks = connect(url).download("collections", collection, "export", params={"format": kind, "filter": filter or ""})
-    if file == STANDARD:
-        for chunk in chunks:
-            display.write(chunk)
-        return
-    with whole(file, force=force) as partial, partial.open("wb") as out, Bar("Saving", None, in_bytes=True) as bar:
-        for chunk in chunks:
-            out.write(chunk)
-            bar.show(out.tell())
+    client = connect(url)
+    chunks = client.download("collections", collection, "export", params={"format": kind, "filter": filter or ""})
+    with client.suggesting(collection):
+        if file == STANDARD:
+            for chunk in chunks:
+                display.write(chunk)
+            return
+        with whole(file, force=force) as partial, partial.open("wb") as out, Bar("Saving", None, in_bytes=True) as bar:
+            for chunk in chunks:
+                out.write(chunk)
+                bar.show(out.tell())
     size = file.stat().st_size
     if as_json:
         display.write_json({"file": str(file), "format": kind, "bytes": size})

@@ -40,7 +40,7 @@ def test_pipes_in_and_out(wavekin, server, working, monkeypatch):
     out = wavekin("export", "c", "-", "--filter", '{"label": "up"}').out
     assert out == "id,label,metadata,t0,t1,t2\na,up,,1,2,3.5\n"
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(out.encode())))
-    assert wavekin("query", "c", "-", "-k", 1).rows[2][:2] == ["a", "0"]
+    assert wavekin("query", "c", "-", "-k", 1).rows[3][:2] == ["a", "0"]
 
 
 def test_a_file_that_grows_while_it_is_sent_is_not_imported(wavekin, server, monkeypatch):
@@ -163,6 +163,7 @@ def test_other_servers_busy_ones_and_broken_replies(wavekin, scripted, monkeypat
 
     starting = 503, plain, b'{"error": {"code": "starting", "message": ""}}'
     scripted += [starting, (404, plain, b'{"error": {"code": "collection_not_found", "message": ""}}')]
+    scripted.append((200, plain, b'{"collections": []}'))
     assert "still starting" in wavekin("query", "c", __file__, code=1).err
 
     busy = 503, plain, b'{"error": {"code": "overloaded", "message": "It is busy."}}'
@@ -181,4 +182,6 @@ def test_other_servers_busy_ones_and_broken_replies(wavekin, scripted, monkeypat
     "command", [one.name or one.callback.__name__ for one in commands.registered_commands if not one.hidden]
 )
 def test_each_command_has_examples_in_its_help(wavekin, command):
-    assert f"wavekin {command}" in wavekin(command, "--help").out.partition("Examples:")[2]
+    shown = wavekin(command, "--help").out
+    assert f"wavekin {command}" in shown.partition("Examples:")[2]
+    assert "<bool>" not in shown + wavekin("--help").out

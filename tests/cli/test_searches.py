@@ -1,5 +1,7 @@
 """query and classify."""
 
+import csv
+import io
 import json
 from pathlib import Path
 
@@ -51,12 +53,13 @@ def test_a_query_is_shown_above_its_neighbours(wavekin, server, read):
     Path("q.xlsx").write_bytes(xlsx(A=[["id", *(f"t{at}" for at in range(8))], ["q", 0, 1, 2, 3, 4, 5, 6, 7.5]]))
     ended = wavekin("query", "c", "q.xlsx")
     assert ended.out.splitlines() == [
+        "Neighbours by Euclidean distance",
         "query  neighbour  distance  label  shape",
         "q                                  ▁▂▃▄▅▆▇█",
         "       up           0.5000  rise   ▁▂▃▄▅▆▇█",
         "       down        13.2382  fall   █▇▆▅▄▃▂▁",
     ]
-    assert ended.err == "Answered 1 query by euclidean, exactly.\n"
+    assert ended.err == "Answered 1 query using Euclidean distance, exactly.\n"
 
 
 def test_the_options_reach_the_search(wavekin, ramps):
@@ -142,7 +145,7 @@ def test_recordings_are_searched_inside(wavekin, server):
         server.call("PUT", name, settings)
         one = {"id": "a", "values": [3, 2, 1, 1, 8, 1, 2], "start": 1700000000, "interval": 0.5}
         server.post(f"{name}/series", series=[one])
-        _, asked, match = wavekin("query", name, "q.jsonl", "-k", 1, *options).rows
+        _, _, asked, match = wavekin("query", name, "q.jsonl", "-k", 1, *options).rows
         assert asked == ["0", "▁█▁"]
         assert match[:3] + match[4:] == ["a", "3", "1700000001.5", "▁█▁"]
     assert "--inside" in wavekin("query", "c", "q.jsonl", code=1).err
@@ -152,15 +155,68 @@ def test_the_accuracy_counts_the_series_that_have_a_label(wavekin, ramps, read):
     labels = ["rise", "rise", "fall", "flat", None]
     Path("q.jsonl").write_text("".join(json.dumps({"values": RAMPS["up"], "label": one}) + "\n" for one in labels))
     ended = wavekin("classify", "c", "q.jsonl", "--measure", "euclidean")
-    assert ended.rows[3][:5] == ["2", "rise", "fall", "(!)", "up"]
+    assert ended.rows[4][:5] == ["2", "rise", "fall", "(!)", "up"]
     assert "Accuracy 50.00%: 2 of the 4 that" in ended.out
     assert "1 of 'fall' taken for 'rise'" in ended.out
     assert "lacks 1 label of the file, such as 'flat'" in ended.err
     reply = json.loads(wavekin("classify", "c", "q.jsonl", "--measure", "euclidean", "--json").out)
     assert (reply["accuracy"], reply["correct"], reply["tested"], len(reply["results"])) == (0.5, 2, 4, 5)
     np.save("q.npy", [RAMPS["down"]])
-    assert wavekin("classify", "c", "q.npy", "--no-wait", "-k", 2).rows[1][:3] == ["0", "fall", "1/2"]
+    assert wavekin("classify", "c", "q.npy", "--no-wait", "-k", 2).rows[2][:3] == ["0", "fall", "1/2"]
     assert json.loads(wavekin("classify", "c", "q.npy", "--no-wait", "--json").out).keys() == {"results"}
+
+
+def test_classify_names_its_measure_and_says_why_it_gives_no_accuracy(wavekin, ramps):
+    words = ["classify", "c", "q.csv", "--measure", "dtw", "--params", '{"radius": 2}']
+    ended = wavekin(*words)
+    assert ended.out.startswith("Labels by DTW (radius 2)\n")
+    assert "--label-column" not in ended.err
+    np.save("q.npy", [RAMPS["up"]])
+    for form in ([], ["--csv"]):
+        assert "no accuracy. --label-column" in wavekin("classify", "c", "q.npy", "--no-wait", *form).err
+
+
+def test_csv_keeps_text_as_text(wavekin, server, monkeypatch):
+    def sheet(*words):
+        ended = wavekin(*words, "c", "q.jsonl", "--csv", "--measure", "euclidean")
+        assert ended.out.startswith("\ufeff")
+        return list(csv.reader(io.StringIO(ended.out[1:], newline=""))), ended.err
+
+    server.fill("c", {"=1+1": [0, 1, 2], "007": [0, 1, 6]}, ['Ü;"a"\n,b', "1/2"], normalize="none")
+    asked = [{"id": "@a", "values": [0, 1, 2.5], "label": "-x"}, {"id": "b", "values": [0, 1, 6], "label": "1/2"}]
+    Path("q.jsonl").write_text("\n".join(map(json.dumps, asked)))
+    monkeypatch.setattr(searcher, "_FIRST", 1)
+    rows, remarks = sheet("classify", "-k", 2)
+    assert rows == [
+        ["id", "label", "label_in_file", "neighbor", "distance"],
+        ["'@a", 'Ü;"a"\n,b', "'-x", "'=1+1", "0.5"],
+        ["b", "'1/2", "'1/2", "'007", "0.0"],
+    ]
+    assert "Accuracy 50.00%" in remarks
+    assert [row[1] for row in sheet("query")[0]] == ["neighbor", "'=1+1", "'007", "'007", "'=1+1"]
+    assert sheet("query", "--max-distance", 0)[0][1:] == [["'@a", "", "", ""], ["b", "'007", "'1/2", "0.0"]]
+    assert sheet("query", "--inside", "-k", 1)[0][1] == ["'@a", "'=1+1", "0", "", 'Ü;"a"\n,b', "0.5"]
+    wavekin("query", "c", "q.jsonl", "--csv", "--json", code=2)
+
+
+def test_only_a_flag_that_the_command_has_is_offered(wavekin, ramps):
+    Path("short.jsonl").write_text("[1, 2, 3]\n")
+    Path("two.xlsx").write_bytes(xlsx(A=[RAMPS["up"]] * 3, B=[RAMPS["down"]] * 3))
+    for words in (["query"], ["classify", "--no-wait"]):
+        said = wavekin(*words, "c", "short.jsonl", code=1).err
+        assert "3 points" in said
+        assert "As a flag" not in said
+        assert "(As a flag: --sheet.)" in wavekin(*words, "c", "two.xlsx", code=1).err
+
+
+def test_a_mistyped_or_misplaced_collection(wavekin, ramps, server):
+    server.call("PUT", "Beats")
+    for words in (["query", "baets", "q.csv"], ["export", "beat", "-"], ["collections", "BEATS"]):
+        assert "Did you mean 'Beats'?" in wavekin(*words, code=1).err
+    assert "`wavekin collections` lists them" in wavekin("classify", "pumps", "q.csv", code=1).err
+    for words in (["q.csv"], ["./q.csv"], ["q.csv", "c"], ["./q.csv", "c"], ["c", "absent.csv"]):
+        said = " ".join(wavekin("classify", *words, code=2).err.replace("│", "").split())
+        assert ("name comes first, then the file" in said) == (words[0] != "c")
 
 
 def test_classify_waits_for_the_first_tuning_if_a_worker_runs(wavekin, server, working, monkeypatch):
