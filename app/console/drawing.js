@@ -7,14 +7,24 @@ import { button, channelSelect, hint, uniqueId } from "./widgets.js";
 const COLUMNS = 128;
 const clamp = (value, most) => Math.max(0, Math.min(most, value));
 
+/** Columns that were not drawn on lie level at either end, and on a straight line between two strokes. */
+function filled(drawn) {
+  const known = [...drawn.keys()].filter((column) => drawn[column] != null);
+  if (!known.length) return drawn.map(() => 0.5);
+  return drawn.map((_, column) => {
+    const [left, right] = [known.findLast((one) => one <= column) ?? known[0], known.find((one) => one >= column) ?? known.at(-1)];
+    return drawn[left] + ((drawn[right] - drawn[left]) * (column - left)) / (right - left || 1);
+  });
+}
+
 /** `values(length, like)` gives the drawing at that length, and in the range of the outline `like`. */
 export function drawingPad(collection, onStroke) {
-  const heights = Array.from({ length: collection.channels }, () => Array(COLUMNS).fill(0.5));
+  const heights = Array.from({ length: collection.channels }, () => Array(COLUMNS).fill(null));
   let [channel, pen, down] = [0, [0, 0.5], false];
   const [line, dot, help] = [svg("polyline", {}), svg("path", { class: "pen" }), uniqueId()];
 
   function paint() {
-    line.setAttribute("points", heights[channel].map((height, column) => `${column},${1 - height}`).join(" "));
+    line.setAttribute("points", filled(heights[channel]).map((height, column) => `${column},${1 - height}`).join(" "));
     dot.setAttribute("d", `M${pen[0]} ${1 - pen[1]}h0`);
   }
 
@@ -54,13 +64,13 @@ export function drawingPad(collection, onStroke) {
   }
 
   function clear() {
-    heights[channel].fill(0.5);
+    heights[channel].fill(null);
     pen = [0, 0.5];
     paint();
   }
 
   function values(length, like) {
-    const channels = heights.map((drawn, index) => {
+    const channels = heights.map(filled).map((drawn, index) => {
       const [low, high] = collection.normalize === "none" ? extent([...like.low[index], ...like.high[index]]) : [-1, 1];
       const span = high - low || 1;
       const decimals = clamp(3 - Math.floor(Math.log10(span)), 100);
@@ -81,7 +91,7 @@ export function drawingPad(collection, onStroke) {
   }, sheet);
   const pickChannel = (index) => {
     channel = index;
-    pen = [0, heights[channel][0]];
+    pen = [0, filled(heights[channel])[0]];
     paint();
   };
   paint();

@@ -71,6 +71,13 @@ function phrasesText({ distance, phrases }) {
     `${number(distance, 9)}. A ribbon joins each phrase to the stretch that it copies. A dot is a point that no phrase covers, and counts as one.`;
 }
 
+/** Without it, a radius of 0 looks like a fault in the plot. */
+function radiusText({ classifier }, { params: { radius } }) {
+  if (radius == null) return "";
+  const which = classifier.measures?.dtw?.params.radius === radius ? "tuned radius" : "radius";
+  return ` The ${which} is ${number(radius, 9)}${radius ? "" : ", which allows no warping, so every line is upright"}.`;
+}
+
 function caption(reply, standsIn) {
   if (reply.phrases) return phrasesText(reply);
   const distance = `${MEASURES[reply.measure]} distance ${number(reply.distance)}`;
@@ -112,5 +119,5 @@ export async function explanation(collection, query, neighbor, { measure, params
       draw();
     });
   const title = reply.phrases ? "DCS phrases" : reply.paths ? `${MEASURES[reply.measure]} alignment` : "Point by point";
-  return { element: card(title, direction, holder, hint(caption(reply, standsIn)), curlBox(request)), draw };
+  return { element: card(title, direction, holder, hint(caption(reply, standsIn), radiusText(collection, reply)), curlBox(request)), draw };
 }

@@ -2,7 +2,7 @@
 
 import { get, send } from "./api.js";
 import { h } from "./dom.js";
-import { field, select, slot } from "./widgets.js";
+import { button, field, select, slot } from "./widgets.js";
 
 let described; // the OpenAPI file, once it is fetched
 
@@ -37,18 +37,43 @@ function control({ name, schema, description }) {
   return field(name, Object.assign(input, { name }), description);
 }
 
-/** Fields for a route's parameters, from the API's own description, under the names that its errors use. */
+const namedIn = (message) => [...message.matchAll(/(\w+_\w+)|[Ss]et (\w+)(?: or (\w+))?|"(\w+)":/g)].flatMap((found) => found.slice(1));
+
+/**
+ * Fields for a route's parameters, from the API's own description, under the names that its errors use.
+ * `offer(error)` unfolds those that the error names, beside any that are set already.
+ */
 export function readingOptions(route, signal) {
   const fields = slot(signal);
-  const load = () => fields.childElementCount || fields.show(async () => {
+  const controls = () => [...fields.querySelectorAll("[name]")];
+  const showOnly = (wanted) => {
+    for (const one of controls()) one.parentNode.hidden = !wanted(one);
+    all.hidden = controls().every(wanted);
+  };
+  const showAll = () => {
+    showOnly(() => true);
+    controls()[0].focus();
+  };
+  const all = Object.assign(button("Show all options", showAll, "small"), { hidden: true });
+  let loaded;
+  const load = () => (loaded ??= fields.show(async () => {
     described ??= await send(get("openapi.json"));
     const { parameters } = described.paths[`/v1/collections/{name}${route}`].post;
-    return h("div.fields.many", {}, parameters.filter((one) => one.in === "query" && one.name !== "filename").map(control));
-  });
+    return [h("div.fields.many", {}, parameters.filter((one) => one.in === "query" && one.name !== "filename").map(control)), all];
+  }));
   const element = h("details", { ontoggle: load }, h("summary", {}, "How to read the file"), fields);
-  const read = () =>
-    Object.fromEntries([...fields.querySelectorAll("[name]")].filter((one) => one.value).map((one) => [one.name, one.value]));
-  return { element, read };
+
+  async function offer({ message }) {
+    await load();
+    const named = namedIn(message).flatMap((name) => controls().filter((one) => one.name === name));
+    if (!named.length) return;
+    showOnly((one) => named.includes(one) || one.value);
+    element.open = true;
+    named[0].focus();
+  }
+
+  const read = () => Object.fromEntries(controls().filter((one) => one.value).map((one) => [one.name, one.value]));
+  return { element, read, offer };
 }
 
 /** Save rows as a CSV file. Text that a spreadsheet would run gets an apostrophe, as in the server's exports. */

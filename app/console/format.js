@@ -22,10 +22,21 @@ export const MEASURES = {
   learned: "Learned",
 };
 
+/** A measure's name as it stands inside a sentence. */
+export const measurePhrase = (name) => ({ euclidean: "Euclidean distance", learned: "the learned measure" })[name] ?? MEASURES[name];
+
 const paramsText = (params) => Object.entries(params).map((pair) => pair.join(" ")).join(", ");
 export const measureText = ({ measure, params }) => [MEASURES[measure], paramsText(params)].filter(Boolean).join(", ");
 export const hasLabels = (collection) => Object.keys(collection.labels).length > 0;
 export const channelName = (collection, index) => collection.channel_names?.[index] ?? `channel ${index}`;
+
+export const metadataFacts = (metadata) =>
+  Object.entries(metadata).map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]);
+
+export function importCounts(result) {
+  const kinds = ["created", "replaced", "appended", "unchanged"].filter((kind) => result[kind]);
+  return kinds.map((kind) => `${seriesCount(result[kind])} ${kind}`).join(", ") || counted(0, "change");
+}
 
 export function collectionFacts({ count, length, lengths, channels, labels }) {
   const classes = Object.keys(labels).length;

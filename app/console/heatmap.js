@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 export function heatmap({ rows, columns, rowTitle, columnTitle, cell }) {
   const head = (scope) => (name) => h("th", { scope, title: name }, h("span", {}, name));
   const shaded = ({ text, title, shade, tone = "accent", chosen }) =>
-    h(`td${chosen ? ".chosen" : ""}${shade > 0.75 ? ".deep" : ""}`, { title, "--shade": shade, "--tone": `var(--${tone})` }, text);
+    h(`td${chosen ? ".chosen" : ""}`, { title, "--shade": shade, "--tone": `var(--${tone})` }, text);
   const upright = columns.length > 6 && columns.some((name) => name.length > 4);
   return h("div.scrolls", { tabindex: 0 }, h(`table.heat${columns.length > 16 ? ".dense" : ""}${upright ? ".upright" : ""}`, {},
     h("thead", {},

@@ -4,11 +4,11 @@ import { at, post, send } from "./api.js";
 import { curlBox } from "./curl.js";
 import { h, put } from "./dom.js";
 import { explanation } from "./explanation.js";
-import { counted, measureText, number, whole } from "./format.js";
+import { counted, measureText, metadataFacts, number, whole } from "./format.js";
 import { lineOf, outlineOf, sparkline, sweeps, thumbnails } from "./outlines.js";
 import { plot, zoomer } from "./plot.js";
 import { link } from "./routes.js";
-import { card, channelSelect, chip, choices, empty, hint, shortened, slot, toneOf } from "./widgets.js";
+import { card, channelSelect, chip, choices, empty, facts, hint, shortened, slot, toneOf } from "./widgets.js";
 
 const MOST_SWEEPS = 200; // of its own range, that a line can show in 600 pixels
 const OVERLAID = 10;
@@ -20,8 +20,8 @@ export const statsText = (reply) =>
 /** The line for a neighbour or a match in a list. */
 export const hit = (collection, { id, label, distance }, outline, where) => [
   sparkline(outline, toneOf(collection, label)),
-  h("span.about", {}, shortened(id), h("span.row", {}, where && h("span.hint", {}, where), chip(collection, label))),
-  h("span.amount", {}, number(distance)),
+  h("span.about", {}, shortened(id), chip(collection, label)),
+  h("span.amount", {}, number(distance), where && hint(where)),
 ];
 
 export async function neighborsOf(collection, { query, title }, request, reply, signal) {
@@ -63,7 +63,7 @@ export async function neighborsOf(collection, { query, title }, request, reply, 
     overlay.show(drawOverlay);
     explained.show(async (fetching) => (why = await explanation(collection, query, chosen, reply, channel, zoom, fetching)).element);
     put(details,
-      Object.keys(chosen.metadata).length > 0 && h("p.hint.code", {}, JSON.stringify(chosen.metadata)),
+      Object.keys(chosen.metadata).length > 0 && facts(metadataFacts(chosen.metadata)),
       h("a.name", { href: link(collection.name, "one", { id: chosen.id }) }, `Open ${chosen.id}`));
   }
 

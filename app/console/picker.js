@@ -49,7 +49,7 @@ function stored({ collection, params, signal, stretches, run }) {
   return { element, read, ready: () => true };
 }
 
-function fromFile({ collection, signal, run, wholeFile, onDrop }) {
+function fromFile({ collection, signal, run, wholeFile, onDrop, isShown }) {
   const [status, options] = [h("div.stack"), readingOptions("/parse", signal)];
   let file, parsed, chosen;
 
@@ -69,7 +69,13 @@ function fromFile({ collection, signal, run, wholeFile, onDrop }) {
     const request = upload(at(collection.name, "/parse"), file, options.read());
     if (parsed?.request.file !== file || JSON.stringify(parsed.request.params) !== JSON.stringify(request.params)) {
       put(status);
-      parsed = { request, ...(await send(request, fetching)) };
+      parsed = null;
+      try {
+        parsed = { request, ...(await send(request, fetching)) };
+      } catch (error) {
+        options.offer(error);
+        throw error;
+      }
       parsed.series.forEach((one) => (one.id ??= one.place));
       [chosen] = parsed.series;
       showPage(0);
@@ -78,6 +84,7 @@ function fromFile({ collection, signal, run, wholeFile, onDrop }) {
   }
 
   const zone = dropZone("Drop a file", signal, (dropped) => {
+    if (!isShown()) return; // a view that is kept for later still hears of drops
     file = dropped;
     onDrop();
   });
@@ -113,7 +120,7 @@ export function picker(page, { first, run, stretches = false, wholeFile = false 
     tabs.querySelectorAll("input")[Object.keys(sources).indexOf("File")].click();
     run();
   };
-  const context = { ...page, run, stretches, wholeFile, onDrop };
+  const context = { ...page, run, stretches, wholeFile, onDrop, isShown: () => tabs.isConnected };
   const sources = { Stored: stored(context), File: fromFile(context), Draw: drawn(context), Paste: pasted(context) };
   let current = page.params.id ? "Stored" : first;
   const body = h("div", {}, sources[current].element);

@@ -16,6 +16,8 @@ export const field = (label, control, help) => h("label.field", { title: help },
 export const button = (label, onclick, kind = "") => h(`button${kind && `.${kind}`}`, { type: "button", onclick }, label);
 export const figure = (value, caption) => h("div.figure", {}, h("strong", {}, value), h("span", {}, caption));
 
+export const facts = (pairs) => h("dl.facts", {}, pairs.map(([name, text]) => h("div", {}, h("dt", {}, name), h("dd", {}, text))));
+
 /** Ids mostly differ at their ends, so one that is too long loses its middle. */
 export function shortened(id) {
   const [, head, tail] = id.match(/^(.*?)([ _-]?\d{1,7})?$/s);

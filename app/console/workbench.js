@@ -12,7 +12,7 @@ export function workbench(page, { action, picking, options, intro, answer }) {
   const run = () => result.show(async (signal) => {
     const asked = await source.read(signal);
     signal.throwIfAborted();
-    keepInAddress(asked.query.id ? asked.query : {});
+    if (result.isConnected) keepInAddress(asked.query.id ? asked.query : {});
     return answer(asked, fields.read(), signal, result);
   });
   const source = picker(page, { ...picking, run });

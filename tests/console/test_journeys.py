@@ -15,6 +15,7 @@ from app.catalog.demo import cylinder_bell_funnel
 from app.config import Config
 from tests.console.browser import PHONE, curl_of, drop, overflow, plotted, press, run_job, settle, visit
 from tests.programs import needed
+from tests.reading import xlsx
 from tests.service import running
 
 KEY = "first-key-of-this-server"
@@ -82,6 +83,7 @@ def test_a_failed_import_says_why_and_takes_options(page, shared):
     drop(page, "sales.csv", "date,north,south\n01/02/2024,1,5\n01/03/2024,2,3\n01/04/2024,4,1\n")
     run_job(page, shared, "import")
     expect(page.get_by_role("alert")).to_contain_text("date_order")
+    expect(page.get_by_label("date_order")).to_be_focused()
     page.get_by_label("date_order").select_option("mdy")
     page.get_by_role("button", name="Import sales.csv again").click()
     run_job(page, shared, "import")
@@ -96,6 +98,60 @@ def test_a_failed_import_says_why_and_takes_options(page, shared):
     page.once("dialog", lambda dialog: dialog.accept())
     press(page, "Delete the collection")
     expect(page.locator(".tile h3")).to_have_text(["sales-2"])
+
+
+def test_a_refused_name_and_a_named_option_are_mended_with_enter(page, shared, tmp_path):
+    rows = [["id", "site", "t0", "t1", "t2"], ["a", "north", 1, 2, 3], ["b", "south", 3, 1, 2]]
+    (file := tmp_path / "two.xlsx").write_bytes(xlsx(Train=rows, Test=rows))
+
+    def name_the_sheet():
+        expect(page.get_by_label("sheet")).to_be_focused()
+        expect(page.locator(".many .field:visible")).to_have_count(1)
+        page.keyboard.type("Test\n")
+
+    visit(page, shared)
+    page.get_by_label("Collection").fill("my plant")
+    page.locator("[type=file]").set_input_files(file)
+    expect(page.get_by_role("button", name="Import two.xlsx")).to_be_visible()
+    page.get_by_label("Collection").fill("plant")
+    page.keyboard.press("Enter")
+    run_job(page, shared, "import")
+    name_the_sheet()
+    run_job(page, shared, "import")
+    expect(page.locator(".success")).to_contain_text("no label column")
+    expect(page.locator(".success")).to_contain_text('Kept as metadata: "site"')
+
+    visit(page, shared, "plant/search")
+    page.locator(".segments").get_by_text("File").click()
+    page.locator("[type=file]").set_input_files(file)
+    name_the_sheet()
+    expect(page.locator(".answer .facts")).to_have_text("sitenorth")
+    press(page, "Show all options")
+    expect(page.get_by_label("encoding")).to_be_visible()
+
+    visit(page, shared, "plant/data")
+    expect(page.locator("tr", has_text="succeeded").last).to_contain_text("2 series created")
+    failed = shared.upload("plant", "bad.jsonl", b"[1, 2")  # too quick ever to be seen as active
+    expect(page.locator("tbody tr").first).to_contain_text(failed["error"]["message"])
+
+
+def test_a_classification_outlasts_other_views(page, shared):
+    shared.fill("c", {"a": [1, 2, 3], "b": [3, 2, 1]}, ["up", "down"])
+    visit(page, shared, "c/classify")
+    drop(page, "new.jsonl", "[9, 5, 1]\n[1, 5, 9]\n")
+    expect(page.locator("main")).to_contain_text("no accuracy. To name their column, set label_column")
+    page.locator(".wrapped label").nth(1).click()
+    press(page, "Open a", "link")
+    page.go_back()
+    expect(page.locator(".verdict strong")).to_have_text("up")
+    press(page, "Search", "link")
+    drop(page, "other.jsonl", "[9, 5, 1]\n")
+    settle(page)
+    press(page, "Classify", "link")
+    assert [row["label"] for row in saved(page)] == ["down", "up"]
+    plotted(page, "The query against a")
+    visit(page, shared, "c/classify?id=a")
+    expect(page.locator(".verdict")).to_contain_text("is the class of a")
 
 
 def test_users_text_stays_text(page, shared, tmp_path):

@@ -92,14 +92,15 @@ def test_pasted_numbers(page, site):
     visit(page, site, "demo/search")
     switch(page, "Paste")
     sound = [str(values), str(np.array(values)), "\r\n".join(words) + "\r\n", "\t".join(words), ",".join(words) + ","]
+    sound += [between.join(words).replace(".", ",") for between in (";", "; ", "\t", " ", "\n")]
     for text in sound:
         page.get_by_label("Values").fill(text)
         press(page, "Search")
         assert hits(page)[0] == "funnel-2"
     for text, cause in [
         ("1, 2, x", "“x” is not a number"),
-        ("1,5; 2,5", "decimal marks"),
-        ("1,5\n2,5", "one row or one column"),
+        *((text, "decimal marks") for text in ("1,5; 2.5", "1,500\t2,250", "1,500\n900", "1 234,5; 2,5")),
+        ("1,5,3\n2,5,3", "one row or one column"),
         ("\n".join([*words[:5], "", *words[6:]]), "has a missing value"),
         ("1 2 3", "has 3 points, but the collection's series have 128"),
         ("", "Paste some numbers"),
@@ -121,6 +122,29 @@ def test_a_drawing_is_classified_with_its_votes(page, site):
     page.mouse.up()
     expect(page.locator(".verdict strong")).to_have_text("funnel")
     expect(page.locator(".verdict .bars")).to_have_text("funnel5 votes")
+
+
+def test_a_stroke_that_stops_short_runs_level_to_the_edges(page, site):
+    visit(page, site, "demo/search")
+    switch(page, "Draw")
+    box = page.locator(".pad").bounding_box()
+    page.mouse.move(box["x"] + 0.2 * box["width"], box["y"] + 0.9 * box["height"])
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 0.1 * box["height"])
+    page.mouse.up()
+    settle(page)
+    steps = np.diff(plotted(page, "The query over")[-1])
+    assert 0 == steps.min() == steps[0] == steps[-1] < steps.max() < 0.1
+
+
+def test_the_alignment_names_its_radius(page, site):
+    visit(page, site, "demo/search")
+    card = page.locator(".card", has_text="DTW alignment")
+    tuned = site.get("demo")["classifier"]["measures"]["dtw"]["params"]["radius"]
+    expect(card).to_contain_text(f"The tuned radius is {tuned}")
+    page.get_by_label("radius").fill("0")
+    press(page, "Search")
+    expect(card).to_contain_text("radius is 0, which allows no warping")
 
 
 def test_the_keyboard_alone_will_do(page, site):
@@ -229,6 +253,7 @@ def test_the_dendrogram(page, site):
     settle(page)
     top = members()
     assert (len(top), sum(top), page.locator(".tree [role=img] path").count()) == (32, 93, 62)
+    expect(page.locator(".tree .between")).to_have_count(4)  # both arms of the two merges that join three clusters
     page.locator(".tree li").nth(top.index(max(top))).get_by_role("button").click()
     settle(page)
     assert sum(members()) == max(top)

@@ -13,8 +13,10 @@ import { bars, button, card, chip, choices, empty, figure, hint, shortened, slot
 import { workbench } from "../workbench.js";
 
 const BATCH_VALUES = 50_000;
-const PAGE = 50;
+const PAGE = 12;
 const CLASSES = 8; // in a tally
+
+const kept = new Map(); // by collection: the view as it was left, since an address cannot hold a file or a drawing
 
 function tally(collection, counts, text) {
   const total = counts.reduce((sum, [, count]) => sum + count, 0);
@@ -103,22 +105,36 @@ function fileReport(collection, file, rows, fields, signal) {
       figure(whole(rows.length), "series classified"),
       labelled.length > 0 && figure(percent(1 - wrong.length / labelled.length), "agree with the file's labels"),
       tally(collection, counts, whole)),
+    !labelled.length && hint("No labels were found in the file, so there is no accuracy. To name their column, set label_column under “How to read the file”."),
     file.truncated && h("p.wrong", {}, "The file has more series than these. “wavekin classify” takes a file of any size."),
     list, curlBox(command)),
     detail,
   ];
 }
 
-export function classify(page) {
-  const { collection } = page;
-  return workbench(page, {
+export function forgetClassified(name) {
+  kept.get(name)?.life.abort();
+  kept.delete(name);
+}
+
+export function classify({ collection, params }) {
+  const { name, length, channels, normalize, labels } = collection;
+  const basis = JSON.stringify([length, channels, normalize, Object.keys(labels).sort()]);
+  const last = kept.get(name);
+  if (last?.asked && last.basis === basis && (!params.id || params.id === last.asked.query.id)) return last.view;
+  forgetClassified(name);
+  const own = { basis, life: new AbortController() };
+  kept.set(name, own);
+  own.view = workbench({ collection, params, signal: own.life.signal }, {
     action: "Classify",
     picking: { first: "File", wholeFile: true },
     options: votingOptions(collection),
     intro: empty("What is it?", hint("Drop a file to classify every series in it, or draw, paste or pick one. Nothing is stored.")),
     async answer(asked, fields, signal, place) {
+      own.asked = asked;
       if (!asked.file) return verdict(collection, asked, fields, signal);
       return fileReport(collection, asked.file, await classifyAll(collection, asked.file, fields, signal, place), fields, signal);
     },
   });
+  return own.view;
 }

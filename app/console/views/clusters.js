@@ -6,7 +6,6 @@ import { counted, measureText, number, seriesCount } from "../format.js";
 import { searchOptions } from "../options.js";
 import { sparkline, thumbnails } from "../outlines.js";
 import { link } from "../routes.js";
-import { tone } from "../theme.js";
 import { button, card, chip, empty, field, hint, shortened, slot, toneOf } from "../widgets.js";
 
 const TIPS = 32;
@@ -38,9 +37,9 @@ function branches(root, tips) {
     if (tips.includes(node)) return [100, tips.indexOf(node) + 0.5];
     const ends = node.children.map(draw);
     const [own, middle] = [x(node.height), (ends[0][1] + ends[1][1]) / 2];
-    node.children.forEach(({ cluster }, side) => paths.push(svg("path", {
-      d: `M${own} ${middle}V${ends[side][1]}H${ends[side][0]}`,
-      "--tone": `var(--${cluster == null ? "muted" : tone(cluster)})`,
+    ends.forEach(([end, level]) => paths.push(svg("path", {
+      d: `M${own} ${middle}V${level}H${end}`,
+      class: node.cluster == null && "between",
     })));
     return [own, middle];
   };
@@ -64,7 +63,7 @@ function dendrogram(collection, result, signal) {
       h("div.tree", { "--rows": tips.length },
         h("div.row.spread.hint", {}, [1, 0.5, 0].map((share) => h("span", {}, number(share * trail.at(-1).height, 3)))),
         branches(trail.at(-1), tips), h("ol", {}, tips.map(row))),
-      hint("Branches join at their mean distance, and are coloured by cluster.",
+      hint("Branches join at their mean distance. Solid lines lie within a cluster, and dotted ones join clusters.",
         tips.some((tip) => tip.children) && " A folded branch shows one of its series."),
     ];
   });

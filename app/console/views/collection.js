@@ -2,7 +2,7 @@
 
 import { at, get, pause, send } from "../api.js";
 import { h, put } from "../dom.js";
-import { collectionFacts, hasLabels, MEASURES, percent } from "../format.js";
+import { collectionFacts, hasLabels, measurePhrase, percent } from "../format.js";
 import { importReport } from "../importer.js";
 import { jobRow } from "../jobs.js";
 import { go, link } from "../routes.js";
@@ -48,7 +48,7 @@ function content(view, page) {
 function nextStep({ name, classifier, lengths, active_jobs: jobs }) {
   const step = (view, text) => h("a.button.primary", { href: link(name, view) }, text);
   if (classifier.tuned) {
-    const verdict = `${MEASURES[classifier.measure]} is right ${percent(classifier.accuracy)} of the time in cross-validation.`;
+    const verdict = `It uses ${measurePhrase(classifier.measure)}, with an accuracy of ${percent(classifier.accuracy)} in cross-validation.`;
     return [h("p", {}, h("strong", {}, "The classifier is trained. "), verdict), step("classify", "Classify a file or a drawing")];
   }
   const ready = jobs.length ? "You can search already, while this runs." : "It is ready to search.";

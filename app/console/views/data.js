@@ -3,33 +3,46 @@
 import { at, get, key, send, urlOf } from "../api.js";
 import { curl, curlBox, quoted } from "../curl.js";
 import { h } from "../dom.js";
-import { number, seriesCount } from "../format.js";
+import { counted, importCounts, measurePhrase, number, percent, seriesCount } from "../format.js";
 import { importer } from "../importer.js";
 import { titleOf } from "../jobs.js";
 import { go, link } from "../routes.js";
-import { button, card, hint, slot, table } from "../widgets.js";
+import { button, card, facts, hint, slot, table } from "../widgets.js";
+import { forgetClassified } from "./classify.js";
 
 const SETTINGS = ["length", "channels", "channel_names", "normalize", "lengths", "missing", "group_by", "shards"];
-const RESULTS = { evaluate: "accuracy", cluster: "clusters" }; // the view that shows each kind's result
 
-function jobs({ collection: { name }, signal, changes }, activeIds) {
+const resultIn = (view) => (_, job) => h("a", { href: link(job.collection, view, { job: job.id }) }, "Show the result");
+const OUTCOMES = {
+  import: importCounts,
+  tune: ({ skipped, measure, accuracy }) => skipped ?? `Chose ${measurePhrase(measure)}, ${percent(accuracy)} accurate`,
+  index: ({ series }) => `${seriesCount(series)} indexed`,
+  dictionaries: ({ series }) => `${seriesCount(series)} covered`,
+  compact: ({ commits }) => `${counted(commits, "write")} merged`,
+  evaluate: resultIn("accuracy"),
+  cluster: resultIn("clusters"),
+};
+
+function jobs({ collection: { name }, signal, changes }) {
   const request = get("v1/jobs", { collection: name, limit: 20 });
   const row = (job) => [
     titleOf(job),
     h(`span.state.${job.state}`, {}, job.state),
     new Date(1000 * job.created_at).toLocaleString(),
     job.finished_at && `${number(job.finished_at - job.created_at, 2)} s`,
-    job.error?.message ?? (job.result && RESULTS[job.kind] && h("a", { href: link(name, RESULTS[job.kind], { job: job.id }) }, "Show the result")),
+    job.error?.message ?? (job.result && OUTCOMES[job.kind]?.(job.result, job)),
   ];
-  const draw = async (fetching) => {
-    const { jobs: recent } = await send(request, fetching);
-    return recent.length ? table(["Job", "State", "Queued", "Took", "Outcome"], recent.map(row)) : hint("No job has run yet.");
+  const statesOf = (reply) => String(reply.jobs.map((job) => job.id + job.state));
+  let seen;
+  const draw = (reply) => {
+    seen = statesOf(reply);
+    return seen ? table(["Job", "State", "Queued", "Took", "Outcome"], reply.jobs.map(row)) : hint("No job has run yet.");
   };
-  const list = slot(signal, draw);
-  let seen = activeIds();
-  changes.addEventListener("change", () => {
-    if (seen !== activeIds()) list.show(draw);
-    seen = activeIds();
+  const list = slot(signal, async (fetching) => draw(await send(request, fetching)));
+  // A short job may never show among the collection's active ones. The frame says if the server is gone.
+  changes.addEventListener("change", async () => {
+    const reply = await send(request, signal).catch(() => null);
+    if (reply && statesOf(reply) !== seen) list.show(() => draw(reply));
   });
   return card("Recent jobs", null, list, curlBox(request));
 }
@@ -50,11 +63,12 @@ function settings(page) {
   const remove = () => confirm(`Delete ${name} and its ${seriesCount(page.collection.count)}? This cannot be undone.`) &&
     outcome.show(async () => {
       await send(request);
+      forgetClassified(name);
       go("#/");
     });
   const set = SETTINGS.filter((setting) => page.collection[setting] != null);
   return card("Settings", button("Delete the collection", remove, "small.danger"), outcome,
-    h("dl.facts", {}, set.map((setting) => h("div", {}, h("dt", {}, setting), h("dd", {}, [page.collection[setting]].flat().join(", "))))));
+    facts(set.map((setting) => [setting, [page.collection[setting]].flat().join(", ")])));
 }
 
 export function data(page) {
@@ -63,6 +77,6 @@ export function data(page) {
     h("div.pair", {},
       card("Add series", null, importer("Drop a file to import", page.signal, () => name)),
       h("div.stack", {}, settings(page), exporting(name))),
-    jobs(page, () => String(page.collection.active_jobs.map((job) => job.id + job.state))),
+    jobs(page),
   ];
 }

@@ -1,7 +1,7 @@
 // One series, with all its channels and its metadata.
 
 import { h } from "../dom.js";
-import { hasLabels } from "../format.js";
+import { hasLabels, metadataFacts } from "../format.js";
 import { thumbnails } from "../outlines.js";
 import { go, keepInAddress, link } from "../routes.js";
 import { viewer } from "../viewer.js";
@@ -25,7 +25,7 @@ export function one({ collection, params, signal }) {
     });
     shown.set(+params.start || 0, +params.stop || length);
     const ask = (view, text) => h("a.button", { href: link(name, view, { id }) }, text);
-    const facts = Object.entries(metadata).map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]);
+    const facts = metadataFacts(metadata);
     return [
       card([id, " ", chip(collection, label)], h("div.row", {}, firsts.length > 1 && group, shown.controls),
         shown.element,

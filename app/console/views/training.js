@@ -3,7 +3,7 @@
 import { at, get, post, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { h, put } from "../dom.js";
-import { counted, hasLabels, MEASURES, measureText, number, percent, seriesCount, whole } from "../format.js";
+import { counted, hasLabels, MEASURES, measurePhrase, measureText, number, percent, seriesCount, whole } from "../format.js";
 import { heatmap } from "../heatmap.js";
 import { finished } from "../jobs.js";
 import { extent } from "../outlines.js";
@@ -43,7 +43,7 @@ function classifier({ measures, measure, reason, series, folds }) {
   const { dcs } = measures;
   return [
     h("div.pair", {},
-      card(`Auto uses ${MEASURES[measure]}`, hint(`${seriesCount(series)}, ${counted(folds, "fold")}`),
+      card(`Auto uses ${measurePhrase(measure)}`, hint(`${seriesCount(series)}, ${counted(folds, "fold")}`),
         bars(ranked.map(([name, one]) =>
           ({ name: MEASURES[name], share: one.accuracy, text: percent(one.accuracy), tone: name === measure ? "accent" : "faint" }))),
         hint(`Why: ${reason}.`),
