@@ -4,10 +4,12 @@ import csv
 import io
 from typing import Any
 
+import pyarrow as pa
+
 from app.cli import display
 from app.cli.reports import Score
 from app.cli.searcher import Answer
-from app.formats import cells
+from app.formats import marks
 
 _COLUMNS = {
     "classify": ["id", "label", "label_in_file", "neighbor", "distance"],
@@ -38,7 +40,7 @@ class AsCsv:
         records, text = _records(answers, voted=self._score is not None), io.StringIO()
         columns = {name: [one.get(name) for one in records] for name in self._columns}
         for name in columns.keys() & _TEXTS:
-            columns[name] = cells.marked(cells.strings(columns[name])).to_pylist()
+            columns[name] = marks.marked(pa.array(columns[name], pa.string())).to_pylist()
         if not self._begun:
             text.write(f"\ufeff{','.join(columns)}\r\n")  # without the mark, Excel takes UTF-8 for the local code page
         csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*columns.values(), strict=True))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid, quoted
-from app.formats.dates import DATE_PATTERN, MONTH_PATTERN
+from app.formats.dates import DATE_PATTERN
 from app.formats.source import ambiguous, bad_file
 from app.kernels.jit import Array
 
@@ -25,11 +25,6 @@ _GROUPING = " '\u00a0\u202f\u2009\u2019"
 # Wider than what `numbers` takes, so that a column of prices is refused, and not passed over as text.
 _LIKE_A_NUMBER = (
     rf"(?i)^[-+\x{{2212}}(]?[$€£]?([.,]?\pN([\pN.,{_GROUPING}]*[\pN.])?(e[-+]?\d+)?|inf|infinity) ?[-)%€]?$"
-)
-# What a spreadsheet would run, turn into a number or a date, or trim. A plain whole number survives one.
-_NOT_SAFE = (
-    r"(?i)^[\s=+\-@'#\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^\pZ|[\pZ\x00-\x1f\x85]$|^[\x00-\x1f\x85]|^(true|false)$"
-    rf"|^[$€£(.]?\d([\d\s.,:/%)+\-etz]|[ap]m|{MONTH_PATTERN})*$|^({MONTH_PATTERN})[\s\d.,/-]*\d$"
 )
 
 
@@ -57,29 +52,6 @@ def kinds_of(texts: pa.Array) -> Array:
     kinds[pc.is_in(texts, strings(MISSING_MARKERS)).to_numpy(False)] = MISSING
     kinds[pc.binary_length(texts).to_numpy() == 0] = EMPTY
     return kinds
-
-
-def _needs_mark(texts: pa.Array) -> Array:
-    return matching(texts, _NOT_SAFE) & ~matching(texts, r"^(0|[1-9]\d{0,10})$")
-
-
-def marked(texts: pa.Array) -> pa.Array:
-    """With an apostrophe before each text that a spreadsheet would not keep as it is."""
-    return pc.if_else(_needs_mark(texts), joined("'", texts), texts)
-
-
-def unmarked(texts: pa.Array) -> pa.Array:
-    """The inverse of `marked`. Other cells are trimmed, and keep an apostrophe that `marked` would not have put."""
-    trimmed, starts = pc.utf8_trim_whitespace(texts), pc.starts_with(texts, "'")
-    if not starts.true_count:
-        return trimmed
-    rest = pc.utf8_slice_codeunits(texts, 1)
-    return pc.if_else(starts.to_numpy(False) & _needs_mark(rest), rest, trimmed)
-
-
-def tidied(column: pa.Array) -> pa.Array:
-    """A dictionary array, with its texts `unmarked`."""
-    return pa.DictionaryArray.from_arrays(column.indices, unmarked(column.dictionary), safe=False)
 
 
 def _shows_decimal(mark: str) -> str:

@@ -11,11 +11,8 @@ import pyarrow.compute as pc
 
 from app.errors import Invalid, quoted
 from app.formats.source import Source, ambiguous
+from app.formats.vocabulary import MONTH_PATTERN, MONTHS
 from app.kernels.jit import Array
-
-_MONTH_NAMES = "january february march april may june july august september october november december"
-MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
-MONTH_PATTERN = "|".join(sorted(MONTHS, key=len, reverse=True))
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _DAY = (

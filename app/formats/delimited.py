@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid, quoted
-from app.formats import cells, dates, dialect, layouts, regular
+from app.formats import cells, dates, dialect, layouts, marks, regular
 from app.formats.batch import Batch
 from app.formats.cells import CODE, DATE, EMPTY, NUMBER
 from app.formats.dialect import Sample, Start
@@ -101,7 +101,7 @@ class Delimited(Grid):
         if (row := self._start.header) is None:
             return [""] * used
         written = rows[row].values
-        names: list[str] = cells.unmarked(written).to_pylist()
+        names: list[str] = marks.unmarked(written).to_pylist()
         if written[0].as_py().startswith("#") and (names[0] != "#" or self._delimiter == " "):  # as NumPy writes it
             names = names[1:] if names[0] == "#" else [names[0].lstrip("# "), *names[1:]]
         if self._delimiter != "," and (self._sample.filled() == len(names) + 1).all():
@@ -176,7 +176,7 @@ class Delimited(Grid):
             return f"{self.unit} {lines[index // len(numbers)]}, {self.shown(numbers[index % len(numbers)])},"
 
         matrix = cells.numbers(flat.take(places[:, numbers].ravel()), self.decimal, where).reshape(len(kept), -1)
-        others = {at: cells.tidied(pc.dictionary_encode(flat.take(places[:, at]))) for at in texts}
+        others = {at: marks.tidied(pc.dictionary_encode(flat.take(places[:, at]))) for at in texts}
         yield Block({at: regular.typed(one, texts[at], self.decimal) for at, one in others.items()}, matrix, lines)
 
     def blocks(self, texts: list[int], numbers: list[int], times: Sequence[int] = ()) -> Iterator[Block]:

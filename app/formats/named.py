@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.formats import cells, clues, dates, vocabulary
+from app.formats import cells, clues, vocabulary
 from app.formats.cells import CODE, DATE, EMPTY, NUMBER, TEXT
 from app.formats.grid import Grid, key_of
 from app.formats.roles import Roles, first_named
@@ -31,7 +31,7 @@ def _runs(grid: Grid, columns: list[int]) -> list[_Run]:
             found["" if kinds[at] == NUMBER else _DATES].append(
                 (int(name) if re.fullmatch("[0-9]{1,9}", name) else -1, at)
             )
-        elif name.casefold() in dates.MONTHS:
+        elif name.casefold() in vocabulary.MONTHS:
             found["month"].append((-1, at))
         elif match := re.fullmatch(r"(.*?)([0-9]{1,9})[\])]?", name.casefold()):
             found[match[1]].append((int(match[2]), at))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from app.formats import cells, literals
+from app.formats import cells, literals, marks
 from app.formats.literals import DATE_AND_TIME, MARGIN, NO_INTEGER, matches, word
 from app.formats.source import Chunk
 from app.kernels import simd
@@ -222,7 +222,7 @@ def _texts(table: Cells, chosen: Array) -> tuple[pa.Array, bool]:
 def texts(table: Cells, column: int) -> pa.Array:
     """As a `Block` has them. Raises `ArrowInvalid` if they are not UTF-8."""
     written, plain = _texts(table, np.arange(column, table.rows * table.width, table.width))
-    return written if plain else cells.tidied(written)
+    return written if plain else marks.tidied(written)
 
 
 def numbers(table: Cells, columns: list[int], decimal: str | None) -> tuple[Array, bool]:

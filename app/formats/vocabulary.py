@@ -1,4 +1,4 @@
-"""What people call their columns, as `grid.key_of` spells it. In a list, the surer name comes first."""
+"""What people call their columns, as `grid.key_of` spells it, and the months. In a list, the surer name comes first."""
 
 import re
 
@@ -28,6 +28,10 @@ CHANNELS = _words("channel variable dimension dim metric measurement parameter s
 VALUES = _words("value values y target val data")
 SUMMARIES = _words("total totals grand_total sum mean average avg")
 REMARKS = _words("note notes comment comments remark remarks description metadata")
+
+_MONTH_NAMES = _words("january february march april may june july august september october november december")
+MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES, 1) for size in (3, 4, 9)}
+MONTH_PATTERN = "|".join(sorted(MONTHS, key=len, reverse=True))
 
 # Stems of numbered columns: those that count time, those that do if they are many, and those of channels and series.
 CLOCK_STEMS = _words("t time step timestep lag att hour day week month year")

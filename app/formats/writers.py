@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.errors import Invalid, quoted
-from app.formats import cells, times
+from app.formats import cells, marks, times
 from app.formats.batch import Batch, offsets_of
 from app.formats.columnar import SETTINGS_KEY
 from app.formats.roles import LONG_EXPORT, WIDE_EXPORT
@@ -117,7 +117,7 @@ def _lines(*columns: pa.Array, between: str = ",") -> bytes:
 
 
 def _csv_texts(texts: pa.Array) -> pa.Array:
-    texts = cells.marked(texts).fill_null("")
+    texts = marks.marked(texts).fill_null("")
     enclosed = cells.joined('"', pc.replace_substring(texts, '"', '""'), '"')
     return pc.if_else(cells.matching(texts, r'[",;\t\r\n]'), enclosed, texts)
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from app.errors import Invalid
-from app.formats import cells, delimited, grouping, held, literals, regular, source
+from app.formats import cells, delimited, grouping, held, literals, marks, regular, source
 from app.formats.lexicon import Lexicon
 from app.formats.options import Reading
 from tests.reading import read
@@ -110,7 +110,7 @@ def test_cells_are_those_of_pythons_reader():
                 continue
             rows = csv.reader(io.StringIO(text, ""), delimiter=";", strict=True)
             for at, column in enumerate(zip(*rows, strict=True)):
-                assert regular.texts(table, at).to_pylist() == cells.unmarked(cells.strings(column)).to_pylist()
+                assert regular.texts(table, at).to_pylist() == marks.unmarked(cells.strings(column)).to_pylist()
 
 
 def test_bytes_are_counted_as_python_counts_them():

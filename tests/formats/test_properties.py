@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from app.errors import Invalid
-from app.formats import cells, source
+from app.formats import cells, marks, source
 from tests.reading import arrow, parquet, read, xlsx
 from tests.service import npy
 
@@ -234,6 +234,6 @@ def test_a_damaged_file_gives_series_or_a_clear_error(kind):
 def test_any_text_survives_the_marks_for_spreadsheets():
     random, letters = np.random.default_rng(0), [*"'=+-@ 017.e/:\t\n\x1c\xa0\u2003aé", "mar", "true"]
     texts = ["".join(random.choice(letters, random.integers(1, 5))) for _ in range(20_000)]
-    marked = cells.marked(cells.strings(texts))
-    assert cells.unmarked(marked).to_pylist() == texts
+    marked = marks.marked(cells.strings(texts))
+    assert marks.unmarked(marked).to_pylist() == texts
     assert not any(text[0] in "=+-@\t" for text in marked.to_pylist())
