@@ -1,5 +1,7 @@
 """The list of commands. Each imports what it needs only when it runs, so that the others start quickly."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -65,6 +67,7 @@ def _fail(message: str, code: int = exits.REFUSED) -> NoReturn:
 
 
 def cli() -> None:
+    atexit.register(gc.freeze)  # or Python's last collections take a fifth of a short command's time
     _replace_closed_streams()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(exits.TERMINATED))  # unwinds, so that no partial file is left
     try:
