@@ -107,6 +107,21 @@ def check_distinct(ids: pa.Array, name: Namer) -> None:
         raise Invalid("duplicate_id", message)
 
 
+@entry
+def _first_disorder(ticks: Array, counts: Array) -> tuple[int, int]:
+    """The series, or -1, and the place in it of the first tick that is not finite or does not rise."""
+    start = 0
+    for index in range(len(counts)):
+        own, start = ticks[start : start + counts[index]], start + counts[index]
+        sound = len(own) == 0 or (own[0] > -np.inf and own[-1] < np.inf)
+        for at in range(len(own) - 1):
+            sound &= own[at] < own[at + 1]
+        for at in range(0 if sound else len(own)):
+            if not np.isfinite(own[at]) or (at and own[at] <= own[at - 1]):
+                return index, at
+    return -1, 0
+
+
 def _check_times(times: pa.Array, values: Values) -> None:
     lengths, stamps = values.lengths(), times.field("ticks")
     counts = np.diff(stamps.offsets.to_numpy())
@@ -114,15 +129,13 @@ def _check_times(times: pa.Array, values: Values) -> None:
         index = int(wrong[0])
         message = f"{values.name(index)} has {lengths[index]} points and {counts[index]} timestamps. Give one for each."
         raise Invalid("bad_times", message)
-    ticks, ends = stamps.flatten().to_numpy(), np.cumsum(counts)
-    rising = np.ones(len(ticks), np.bool_)
-    np.greater(ticks[1:], ticks[:-1], out=rising[1:])
-    rising[(ends - counts)[counts > 0]] = True
-    if not (sound := rising & np.isfinite(ticks)).all():
-        index = int(np.searchsorted(ends, at := int(sound.argmin()), "right"))
+    ticks = stamps.flatten().to_numpy().view()
+    ticks.flags.writeable = False  # as the kernel is compiled
+    index, at = _first_disorder(ticks, counts)
+    if index >= 0:
         raise Invalid(
             "bad_times",
-            f"{values.name(index)}: timestamp {at - ends[index] + counts[index]} is not finite, or is not later than "
+            f"{values.name(index)}: timestamp {at} is not finite, or is not later than "
             "the one before it. Sort the points by time, and give each time once.",
         )
     longest_first = np.argsort(-lengths, kind="stable")

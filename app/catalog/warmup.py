@@ -5,9 +5,10 @@ import numpy as np
 from app.catalog import explanations, filters, parts, subsequences
 from app.catalog.settings import Settings
 from app.catalog.table import Table
-from app.catalog.validation import check_values
+from app.catalog.validation import check_batch, check_values
 from app.formats import warmup as formats
 from app.formats.batch import Batch, values_of_array
+from app.formats.times import untimed
 from app.index.codebook import fit_codebook
 from app.index.index import Index, plain_request
 from app.index.summaries import Linear, summarise
@@ -25,6 +26,7 @@ def warm_up() -> None:
     for dtype in (np.float64, np.float32):
         values = values_of_array(series.astype(dtype), str)
         settings = check_values(settings, values)
+    check_batch(settings, Batch(values, times=untimed(len(series))))
     table.apply(parts.upsert(Batch(values, parts.strings(list("abcd")))), 1, 0)
     columns, shape = table.columns(), settings.shape()
     rows, places, allowed = Rows(shape, columns.places, *columns.ids), columns.places, columns.alive[None]

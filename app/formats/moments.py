@@ -50,8 +50,10 @@ def _check_present(column: pa.Array, where: Namer) -> None:
     if pa.types.is_dictionary(column.type):
         absent = pc.is_in(column.dictionary, cells.strings(cells.MISSING_MARKERS))
         absent = absent.take(column.indices) if absent.true_count else absent
-    else:
+    elif column.null_count or pa.types.is_floating(column.type):
         absent = column.is_null(nan_is_null=True)
+    else:
+        return
     if absent.true_count:
         row = where(pc.index(absent, True).as_py())
         raise Invalid("bad_times", f"{row} has no time. Give it one or remove it, or set time_column to none.")

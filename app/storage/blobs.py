@@ -141,7 +141,7 @@ class Blobs:
         key = uuid.uuid4().hex
         if self._local:
             with reaching_the_store():
-                self._leave_room(file.tell() % disk.PIECE)  # what a draft has yet to write
+                self._leave_room(min(file.tell(), 2 * disk.PIECE))  # the most that a draft has yet to write
         with self.database.writing() as tx:
             garbage.expect(tx, key, job_id)
         with self._calling():

@@ -10,7 +10,7 @@ import io
 import os
 from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -55,11 +55,14 @@ class Draft(io.RawIOBase):
     """A file that has no name until it is whole, so that a crash leaves nothing behind. Only Linux has them."""
 
     def __init__(self, folder: Path) -> None:
+        self._writer = ThreadPoolExecutor(1, "draft")
         self._file: io.FileIO | None = None  # for `close`, which runs even if the next line raises
         self._file = io.FileIO(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "w")
         self._entry = f"/proc/self/fd/{self._file.fileno()}"
         Path(self._entry).stat()  # without it, the file could not be named
         self._folder, self._buffer, self._size, self._digest = folder, _buffer(), 0, xxhash.xxh3_64()
+        self._spare: Array | None = None
+        self._piece: Future[None] | None = None
 
     def writable(self) -> bool:
         return True
@@ -75,15 +78,22 @@ class Draft(io.RawIOBase):
             self._buffer[held : held + count], rest = rest[:count], rest[count:]
             self._size += count
             if held + count == PIECE:
-                self._drain(PIECE)
+                self._digest.update(full := self._buffer.data)
+                self._await_piece()
+                self._piece = self._writer.submit(self._drain, full)
+                self._buffer, self._spare = _buffer() if self._spare is None else self._spare, self._buffer
         return len(whole)
 
-    def _drain(self, count: int) -> None:
+    def _await_piece(self) -> None:
+        """One piece is written while the next is filled. Its failure is raised here."""
+        if self._piece:
+            self._piece.result()
+
+    def _drain(self, rest: memoryview) -> None:
         assert self._file
-        self._digest.update(rest := self._buffer[:count].data)
         if self._size >= _SMALL:
             _bypass_cache(self._file, wanted=True)
-            rest = rest[self._file.write(rest[: count - count % _PAGE]) :]
+            rest = rest[self._file.write(rest[: len(rest) - len(rest) % _PAGE]) :]
         _bypass_cache(self._file, wanted=False)
         while rest:  # the last part of a page, or what a full disk has left over, which raises here
             rest = rest[self._file.write(rest) :]
@@ -91,12 +101,15 @@ class Draft(io.RawIOBase):
     def publish(self, name: str) -> str:
         """Returns the checksum. The caller syncs the file and its folder."""
         assert self._file
-        self._drain(self._size % PIECE)
+        self._digest.update(last := self._buffer[: self._size % PIECE].data)
+        self._await_piece()
+        self._drain(last)
         # Only when it is given a descriptor does Python ask for the entry to be followed.
         os.link(self._entry, self._folder / name, src_dir_fd=self._file.fileno())
         return self._digest.hexdigest()
 
     def close(self) -> None:
+        self._writer.shutdown()
         if self._file:
             self._file.close()
         super().close()

@@ -1,5 +1,6 @@
 """The job queue. A running job is a row with a lease, and its attempt number fences every write that it makes."""
 
+import functools
 import time
 import uuid
 from collections.abc import Sequence
@@ -46,6 +47,7 @@ class LeaseLost(Exception):
 
 
 _UNFINISHED = ["queued", "running"]
+_BY_ID = jobs.select().where(jobs.c.id == sql.bindparam("id"))
 _ACTIVE = jobs.c.state.in_(_UNFINISHED)
 
 
@@ -68,7 +70,7 @@ def enqueue(
 
 def get(tx: Connection, job_id: str) -> Job:
     # Postgres raises on a NUL in text, where it should find nothing.
-    row = tx.execute(jobs.select().where(jobs.c.id == job_id)).first() if job_id.isalnum() else None
+    row = tx.execute(_BY_ID, {"id": job_id}).first() if job_id.isalnum() else None
     if row is None:
         raise NotFound("job_not_found", f"There is no job {quoted(job_id)}.")
     return Job(**row._asdict())
@@ -100,7 +102,8 @@ def cancel(tx: Connection, **equal: object) -> None:
     tx.execute(jobs.update().where(_ACTIVE, *which).values(state="cancelled", finished_at=time.time()))
 
 
-def _claimable(kinds: Sequence[str], take_over: bool) -> sql.Select[*tuple[Any, ...]]:
+@functools.cache
+def _claimable(kinds: tuple[str, ...], take_over: bool) -> sql.Select[*tuple[Any, ...]]:
     """Due jobs, and with `take_over` those whose lease has run out. Those of one kind on one collection run in turn."""
     earlier = jobs.alias()
     waiting_on = sql.exists().where(
@@ -110,16 +113,17 @@ def _claimable(kinds: Sequence[str], take_over: bool) -> sql.Select[*tuple[Any, 
         earlier.c.created_at < jobs.c.created_at,
     )
     state = _ACTIVE if take_over else jobs.c.state == "queued"
-    query = jobs.select().where(state, jobs.c.due_at <= time.time(), jobs.c.kind.in_(kinds), ~waiting_on)
+    now = sql.bindparam("now", type_=sql.Double(), callable_=time.time)
+    query = jobs.select().where(state, jobs.c.due_at <= now, jobs.c.kind.in_(kinds), ~waiting_on)
     return query.order_by(jobs.c.automatic, jobs.c.created_at).limit(1)
 
 
 def any_claimable(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> bool:
-    return tx.execute(_claimable(kinds, take_over)).first() is not None
+    return tx.execute(_claimable(tuple(kinds), take_over)).first() is not None
 
 
 def claim(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> Job | None:
-    while row := tx.execute(_claimable(kinds, take_over).with_for_update(skip_locked=True, of=jobs)).first():
+    while row := tx.execute(_claimable(tuple(kinds), take_over).with_for_update(skip_locked=True, of=jobs)).first():
         job = Job(**row._asdict())
         failures = job.failures + (job.state == "running")  # its lease ran out
         if failures >= MOST_FAILURES:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from app import limits
-from app.catalog import parts, planner, writes
+from app.catalog import parts, planner, validation, writes
 from app.catalog.appends import Appends
 from app.catalog.census import no_toll
 from app.formats import times
@@ -235,3 +235,19 @@ def test_the_room_of_a_deleted_recording_is_won_back(shared):
     shared.run_jobs()
     assert sum(commit.size for commit in commits_of(shared, "r")) < 10_000
     assert shared.get("r/series/short")["values"] == [1, 2, 3]
+
+
+def test_the_first_time_out_of_order_is_the_one_that_a_plain_search_finds():
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        counts = rng.integers(0, 6, 3)
+        ticks = np.arange(counts.sum()) % 9.0
+        ticks[rng.random(len(ticks)) < 0.1] = rng.choice([np.nan, np.inf, -np.inf, 1])
+        faults = [
+            (index, at)
+            for index, own in enumerate(np.split(ticks, np.cumsum(counts)[:-1]))
+            for at in range(len(own))
+            if not np.isfinite(own[at]) or (at and not own[at] > own[at - 1])
+        ]
+        ticks.flags.writeable = False
+        assert validation._first_disorder(ticks, counts) == [*faults, (-1, 0)][0]

@@ -1,5 +1,7 @@
 """Files that go past the system's cache."""
 
+import resource
+
 import numpy as np
 import pytest
 import xxhash
@@ -7,7 +9,7 @@ import xxhash
 from app.storage import disk
 
 
-@pytest.mark.parametrize("size", [0, 1, 4097, disk.PIECE - 1, disk.PIECE, 2 * disk.PIECE + 5])
+@pytest.mark.parametrize("size", [0, 1, 4097, disk.PIECE - 1, disk.PIECE, 2 * disk.PIECE + 5, 4 * disk.PIECE])
 def test_a_draft_is_unseen_until_it_is_whole_and_a_scan_gives_it_back(tmp_path, size):
     random = np.random.default_rng(size)
     content, checksums = random.bytes(size), []
@@ -20,3 +22,20 @@ def test_a_draft_is_unseen_until_it_is_whole_and_a_scan_gives_it_back(tmp_path, 
     assert (tmp_path / "f").read_bytes() == content
     assert b"".join(disk.scan(tmp_path / "f", checksums.append)) == content
     assert checksums == [xxhash.xxh3_64_hexdigest(content)] * 2
+
+
+@pytest.mark.parametrize("pieces", [1, 3])
+def test_a_draft_that_lost_a_piece_is_never_published(tmp_path, pieces):
+    def store():
+        with disk.Draft(tmp_path) as draft:
+            draft.write(bytes(pieces * disk.PIECE))
+            draft.publish("f")
+
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (disk.PIECE // 2, before[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            store()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert not [*tmp_path.iterdir()]
