@@ -113,7 +113,7 @@ def _claimable(kinds: tuple[str, ...], take_over: bool) -> sql.Select[*tuple[Any
         earlier.c.created_at < jobs.c.created_at,
     )
     state = _ACTIVE if take_over else jobs.c.state == "queued"
-    now = sql.bindparam("now", type_=sql.Double(), callable_=time.time)
+    now: sql.BindParameter[float] = sql.bindparam("now", callable_=time.time)
     query = jobs.select().where(state, jobs.c.due_at <= now, jobs.c.kind.in_(kinds), ~waiting_on)
     return query.order_by(jobs.c.automatic, jobs.c.created_at).limit(1)
 
