@@ -13,7 +13,7 @@ _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 
 class Reading(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)  # so that a command starts sooner
+    model_config = ConfigDict(extra="forbid")
 
     format: Format | None = Field(None, description="In place of the ending of the file's name.")
     layout: Layout | None = Field(None, description="A series a row, a series a column, or (long) a point a row.")
