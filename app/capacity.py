@@ -134,8 +134,9 @@ def require(size: int, patience: float = 0) -> None:
             f"This needs {size >> 20} MiB of memory, and the server has {most >> 20} MiB in all. "
             "Use fewer or shorter series, or give the server more.",
         )
-    if size > spare():
-        hand_back()
+    if size <= spare():
+        return
+    hand_back()
     until = time.monotonic() + patience
     while size > (free := spare()):
         _wanted = time.monotonic(), size

@@ -10,6 +10,7 @@ from app.errors import Invalid, quoted
 from app.formats.batch import Batch, Namer, Values
 from app.formats.times import Pace, clock_at
 from app.kernels.jit import Array, entry
+from app.kernels.memory import read_only
 
 _SOUND, _EMPTY, _TOO_LONG, _LENGTH, _TOO_LARGE, _GAP, _ALL_GAPS = range(7)
 _NO_GAPS, _SOME_GAPS, _ANY_GAPS = range(3)
@@ -129,9 +130,7 @@ def _check_times(times: pa.Array, values: Values) -> None:
         index = int(wrong[0])
         message = f"{values.name(index)} has {lengths[index]} points and {counts[index]} timestamps. Give one for each."
         raise Invalid("bad_times", message)
-    ticks = stamps.flatten().to_numpy().view()
-    ticks.flags.writeable = False  # as the kernel is compiled
-    index, at = _first_disorder(ticks, counts)
+    index, at = _first_disorder(read_only(stamps.flatten().to_numpy(), np.float64), counts)
     if index >= 0:
         raise Invalid(
             "bad_times",

@@ -7,6 +7,7 @@ import numpy as np
 from app.formats.batch import offsets_of
 from app.kernels import pool, simd
 from app.kernels.jit import Array, entry, f64, i64, kernel, u64
+from app.kernels.memory import read_only
 
 _CROWD = 32  # rows in one bucket, beyond which sorting them by insertion would be slow
 _LONGEST = 1 << 16  # rows of a series whose buckets fit in the cache
@@ -130,13 +131,6 @@ def _sort_by_time(order: Array, offsets: Array, ticks: Array, own: Array, spare:
                 rows[at] = buckets[at]
 
 
-def _fixed(array: Array, dtype: type) -> Array:
-    """Read-only, as Arrow's arrays are, so that a kernel is compiled once for each type."""
-    view: Array = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
-
-
 def _are_sorted(codes: Array) -> bool:
     return all((some[1:] >= some[:-1]).all() for some in (codes[:4096], codes))
 
@@ -159,12 +153,12 @@ def rough_order(coarse_codes: Array) -> Array:
 
 
 def taken(array: Array, order: Array, out: Array | None = None) -> Array:
-    """As `array[order]`. NumPy takes three times as long, since it first widens and checks the order."""
+    """As `array[order]`. NumPy would first widen the order to 64 bits."""
     out = np.empty((len(order), *array.shape[1:]), array.dtype) if out is None else out
     if array.itemsize not in (4, 8) or array.size != len(array):
         return array.take(order, 0, out, "clip")  # which needs no buffer
     bits = np.int32 if array.itemsize == 4 else np.int64
-    _take(_fixed(array.reshape(-1).view(bits), bits), _fixed(order, np.int32), out.reshape(-1).view(bits))
+    _take(read_only(array.reshape(-1).view(bits), bits), read_only(order, np.int32), out.reshape(-1).view(bits))
     return out
 
 
@@ -211,7 +205,7 @@ def _rise(ticks: Array, offsets: Array) -> bool:
 
 def grouped(codes: Array, ticks: Array | None) -> Groups:
     """Series come in the order of their codes. Rows with the same time, or with none, keep their order."""
-    codes, order = _fixed(codes, np.int32), None
+    codes, order = read_only(codes, np.int32), None
     if _are_sorted(codes):
         sizes = np.diff(np.searchsorted(codes, np.arange(codes[-1] + 2, dtype=codes.dtype)))
     else:
@@ -220,5 +214,5 @@ def grouped(codes: Array, ticks: Array | None) -> Groups:
     if ticks is None or (order is None and _rise(ticks, offsets)):
         return Groups(order, offsets, None)
     order = np.arange(len(codes), dtype=np.int32) if order is None else order
-    ticks = _fixed(ticks, np.int64 if np.can_cast(ticks.dtype, np.int64) else np.float64)
+    ticks = read_only(ticks, np.int64 if np.can_cast(ticks.dtype, np.int64) else np.float64)
     return Groups(order, offsets, _by_time(order, offsets, ticks))

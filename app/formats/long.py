@@ -18,7 +18,7 @@ from app.formats.roles import Roles, first_named
 from app.formats.source import BATCH_POINTS, Source, bad_file
 from app.kernels.jit import Array
 
-_BATCH_VALUES = 1 << 20  # few enough to stay in the cache until they are stored
+_BATCH_VALUES = 1 << 20  # each batch is a blob, with syncs of its own
 
 
 def _by_column(

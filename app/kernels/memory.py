@@ -36,6 +36,13 @@ def aligned_copy(array: Array) -> Array:
     return copy
 
 
+def read_only(array: Array, dtype: type) -> Array:
+    """As Arrow's arrays are, so that a kernel is compiled once for each type."""
+    view: Array = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
 class Growing:
     """An array that grows at its end, in amortised constant time. Arrays handed out earlier stay as they were."""
 
