@@ -115,7 +115,7 @@ class Application:
         return await self._api(scope, receive, send)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        visit = Visit(scope, send)
+        visit = Visit(scope, send, self._metrics.count)
         with logs.tagged(request_id=visit.id.decode()):
             try:
                 with self._traffic.admitting(scope, receive) as charged:
@@ -127,5 +127,4 @@ class Application:
                 elif not visit.answered:
                     raise  # so that the connection breaks, and half a file does not pass for the whole
             finally:
-                self._metrics.board.count(self._metrics.route_of(scope), visit.status, visit.seconds())
                 visit.log()

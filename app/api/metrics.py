@@ -64,9 +64,12 @@ class Metrics:
                 return number
         return len(self._routes)
 
+    def count(self, scope: Scope, status: int, seconds: float) -> None:
+        self.board.count(self.route_of(scope), status, seconds)
+
     def _of_requests(self) -> Iterator[Metric]:
         labels = ["method", "route"]
-        requests = CounterMetricFamily("wavekin_requests", "Requests that have ended.", labels=[*labels, "status"])
+        requests = CounterMetricFamily("wavekin_requests", "Requests that got a reply.", labels=[*labels, "status"])
         durations = HistogramMetricFamily("wavekin_request_duration_seconds", "From head to reply.", labels=labels)
         names = [*([method, path] for method, path, _ in self._routes), ["other", "other"]]
         for route, statuses, buckets, seconds in zip(names, *self.board.totals(), strict=True):

@@ -5,6 +5,7 @@ import logging
 import re
 import secrets
 import time
+from collections.abc import Callable
 
 from starlette.types import Message, Scope, Send
 
@@ -25,14 +26,15 @@ def given_id(scope: Scope) -> bytes | None:
 
 
 class Visit:
-    def __init__(self, scope: Scope, send: Send) -> None:
-        self._scope, self._send, self._started = scope, send, time.perf_counter()
+    def __init__(self, scope: Scope, send: Send, count: Callable[[Scope, int, float], None]) -> None:
+        self._scope, self._send, self._count, self._started = scope, send, count, time.perf_counter()
         self.id = given_id(scope) or ID_FORM % next(numbers)
         self.status, self.answered = 0, False
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self.status = message["status"]
+            self._count(self._scope, self.status, self.seconds())  # now, so that a client sees no reply uncounted
             message = {**message, "headers": [*message.get("headers", ()), (b"x-request-id", self.id)]}
         else:
             self.answered = not message.get("more_body")

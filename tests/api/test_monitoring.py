@@ -6,11 +6,13 @@ import os
 import re
 import shutil
 import signal
+import time
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from app import logs
+from app.api.board import Board
 from app.config import Config
 from tests.cli.test_service import children, serving
 from tests.service import error_of, npy, running, wait_until
@@ -29,6 +31,13 @@ def test_no_label_holds_a_users_text(service):
     assert service.metric("wavekin_requests_total", method="other", route="other") == 2
     assert service.metric("wavekin_request_duration_seconds_bucket", route=QUERY, le="+Inf") == 2
     assert service.metric("wavekin_jobs", kind="tune", state="queued") == service.metric("wavekin_collections") == 1
+
+
+def test_a_request_is_counted_before_its_client_has_the_reply(embedded, monkeypatch):
+    counted = []
+    monkeypatch.setattr(Board, "count", lambda _, route, status, seconds: time.sleep(0.1) or counted.append(status))
+    for path, status in (("/healthz", 200), ("c", 404)):
+        assert embedded.request("GET", path).status_code == counted.pop() == status
 
 
 def test_readyz_and_metrics_notice_a_lost_blob_store(embedded):
