@@ -8,6 +8,7 @@ import logging
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
@@ -23,10 +24,12 @@ from app import secret_files
 from app.catalog.catalog import Catalog
 from app.catalog.warmup import warm_up
 from app.cluster.shard import Address, Shard
-from app.cluster.sharded import Transport, run_apart
+from app.cluster.sharded import Sharded, Transport, addresses_of, run_apart
 from app.config import Config
 from app.errors import Unavailable
 from app.kernels import pool
+from app.storage.blobs import Blobs
+from app.storage.log import Artifact, Record
 from app.storage.waiting import Outage
 
 WAIT_SECONDS = 10.0  # for a shard that shows no sign of life
@@ -92,6 +95,7 @@ class OnRay(Transport):
     def __init__(self, address: str) -> None:
         self._connected, self._actors = threading.Event(), dict[Address, Any]()
         self._pulses: dict[Address, tuple[float, Any]] = {}  # those not yet answered, with when the silence began
+        self._in_use = weakref.WeakValueDictionary[Address, Sharded]()  # by their first shards
         self._patient_until = time.monotonic() + WAIT_SECONDS
         # Off the main thread, Ray leaves the signals alone, and local collections are served meanwhile.
         threading.Thread(target=self._connect, args=(address,), name="ray", daemon=True).start()
@@ -109,6 +113,20 @@ class OnRay(Transport):
     def _check_connected(self) -> None:
         if not self._connected.wait(self._patient_until - time.monotonic()):
             raise Outage("cluster_unavailable", "Ray cannot be reached. The server's log has the cause.")
+
+    def collection(self, record: Record, blobs: Blobs, artifacts: dict[str, Artifact]) -> Sharded:
+        """Handles last as long as this process holds the collection: nothing tells it that an idle actor has ended."""
+        collection = super().collection(record, blobs, artifacts)
+        addresses = addresses_of(collection)
+        self._in_use[addresses[0]] = collection
+        weakref.finalize(collection, self._let_go, addresses)
+        return collection
+
+    def _let_go(self, addresses: list[Address]) -> None:
+        if addresses[0] not in self._in_use:  # at a later revision
+            for address in addresses:
+                self._actors.pop(address, None)
+                self._pulses.pop(address, None)
 
     def _actor(self, address: Address) -> Any:
         if (actor := self._actors.get(address)) is None:

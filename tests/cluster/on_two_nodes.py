@@ -146,6 +146,17 @@ def test_the_number_of_shards_changes_under_load(twins, cluster):
     wait_until(lambda: len(cluster.shards()) == 2 or time.sleep(0.2))  # the old ones end by themselves
 
 
+def test_handles_outlast_a_revision_but_not_their_collection(twins):
+    service, handles = twins.service, twins.service.cluster._actors
+    with service.worker() as (_, catalog):
+        assert catalog.current("many").count
+        twins.upsert([0])
+        assert catalog.current("many").record.settings["shards"] == len(handles) == 2  # and none of the former four
+        service.call("DELETE", "many")
+        catalog.forget_all()  # as the API does on finding it gone, and a worker after each job
+        assert not handles
+
+
 def test_ray_refuses_a_driver_with_another_token(cluster):
     program = f"import ray; ray.init({nodes.ADDRESS!r})"
     variables = os.environ | {"RAY_AUTH_TOKEN": "another"}
