@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { number } from "./format.js";
 import { sweeps } from "./outlines.js";
 import { color } from "./theme.js";
+import { dateLabels } from "./timeline.js";
 import { button } from "./widgets.js";
 
 const FONT = `11px ${getComputedStyle(document.documentElement).fontFamily}`;
@@ -39,7 +40,7 @@ class Plot extends HTMLElement {
 }
 customElements.define("line-plot", Plot);
 
-function axis({ format = (value) => number(value, 12), label, ticks, integers, blank }, upright) {
+function axis({ format = (value) => number(value, 12), label, ticks, integers, dates, blank }, upright) {
   const faint = { stroke: () => color("line", 0.7), width: 1 };
   const widest = (_, texts) => 14 + 6.5 * Math.max(4, ...(texts ?? []).map((text) => text.length));
   return {
@@ -50,6 +51,7 @@ function axis({ format = (value) => number(value, 12), label, ticks, integers, b
     grid: { ...faint, show: !blank },
     ticks: { show: false },
     values: (_, splits) => splits.map((value) => (blank || value == null || (integers && value % 1) ? "" : format(value))),
+    ...(dates && { size: 40, space: 84, values: (_, splits, _axis, _space, step) => dateLabels(splits, step) }),
     ...(ticks && { splits: () => ticks, filter: (_, splits) => splits }),
   };
 }
@@ -57,6 +59,7 @@ function axis({ format = (value) => number(value, 12), label, ticks, integers, b
 /**
  * `data` is [xs, ...ys], with a line {label, tone, width?, alpha?, dots?, format?} for each ys; one without a
  * label stays out of the legend. The axes `x` and `y` are {name?, label?, range?, log?, format?, ticks?, integers?, blank?}.
+ * With `dates`, an axis is in seconds since 1970.
  * `under(chart)` paints below the lines. With `onSelect(from, to)`, a stretch can be dragged out.
  */
 export function plot(description, data, lines, { height = 220, x = {}, y = {}, under, onSelect }) {
@@ -73,12 +76,13 @@ export function plot(description, data, lines, { height = 220, x = {}, y = {}, u
     under(chart);
     ctx.restore();
   };
-  const scale = ({ range, log }) => ({ time: false, ...(range && { range }), ...(log && { distr: 3 }) });
+  const scale = ({ range, log, dates = false }) => ({ time: dates, ...(range && { range }), ...(log && { distr: 3 }) });
   const reading = (format) => (_, value) => (value == null ? "" : format(value));
   const inSight = (ys) => (x.range ? ys.filter((_, index) => data[0][index] >= x.range[0] && data[0][index] <= x.range[1]) : ys);
   const options = {
     height,
-    padding: [8, 26, 0, 0],
+    padding: [8, x.dates ? 34 : 26, 0, 0],
+    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), "Etc/UTC"),
     scales: { x: scale(x), y: scale(y) },
     axes: [axis(x, false), axis(y, true)],
     legend: { markers: { width: 0, fill: (_, index) => color(lines[index - 1].tone) } },

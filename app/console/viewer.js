@@ -6,14 +6,16 @@ import { channelName, counted, whole } from "./format.js";
 import { lineOf } from "./outlines.js";
 import { plot, zoomer } from "./plot.js";
 import { color } from "./theme.js";
+import { timeline } from "./timeline.js";
 import { hint, slot, toneOf } from "./widgets.js";
 
 export const BUCKETS = 1500;
 
-function paintMarks(chart, marks) {
+function paintMarks(chart, marks, place) {
   const { ctx, bbox } = chart;
-  for (const { start, stop, strong } of marks) {
-    const [left, right] = [start, stop - 1].map((x) => chart.valToPos(x, "x", true));
+  for (const { start, stop, time, strong } of marks) {
+    const from = place(start, time);
+    const [left, right] = [from, Math.max(from, place(stop - 1))].map((x) => chart.valToPos(x, "x", true));
     const width = Math.max(right - left, 4 * uPlot.pxRatio);
     const thin = width < 12 * uPlot.pxRatio; // and so easy to miss, unless it is darker
     ctx.fillStyle = color("mark", (thin ? 0.45 : 0.08) * (strong ? 2.2 : 1));
@@ -29,25 +31,29 @@ export function viewer(collection, series, signal, { channels, marks = [], overl
   const element = slot(signal);
   let latest;
 
-  function draw(outline, channel, [start, stop]) {
+  function draw(outline, channel, [start, stop], { place, axis }) {
     const own = lineOf(outline, channel);
     const extra = overlay?.(outline, channel);
     const name = collection.channels > 1 ? channelName(collection, channel) : series.id;
     const lines = [{ label: name, tone: toneOf(collection, series.label), dots: stop - start < 40 }];
-    const time = (x) => outline.times?.[Math.floor((x - start) / outline.step)];
-    const reading = (x) => whole(Math.floor(x)) + (time(x) == null ? "" : `, ${time(x)}`);
-    return plot(`Plot of ${name}`, extra ? uPlot.join([own, extra]) : own, extra ? [...lines, { label: "query", tone: "ink" }] : lines, {
+    const [points, ...ys] = extra ? uPlot.join([own, extra]) : own;
+    const xs = points.map((point) => place(point));
+    const pointAt = (x) => Math.floor(points[Math.max(0, xs.findLastIndex((one) => one <= x))]);
+    const time = (point) => outline.times?.[Math.floor((point - start) / outline.step)];
+    const reading = (point) => whole(point) + (time(point) == null ? "" : `, ${time(point)}`);
+    return plot(`Plot of ${name}`, [xs, ...ys], extra ? [...lines, { label: "query", tone: "ink" }] : lines, {
       height,
-      x: { ...zoom.axis(), reading },
-      under: (chart) => paintMarks(chart, marks),
-      onSelect: zoom.set,
+      x: { ...axis, range: zoom.axis().range.map((point) => place(point)), reading: (x) => reading(pointAt(x)) },
+      under: (chart) => paintMarks(chart, marks, place),
+      onSelect: (from, to) => zoom.set(pointAt(from), pointAt(to) + 1),
     });
   }
 
   function render({ request, outline, stretch: [start, stop] }) {
     const { times, step } = outline;
+    const along = timeline(outline);
     return [
-      channels().map((channel) => draw(outline, channel, [start, stop])),
+      channels().map((channel) => draw(outline, channel, [start, stop], along)),
       hint(
         `Points ${whole(start)} to ${whole(stop - 1)} of ${whole(series.length)}`,
         times && `, from ${times[0]} to ${step > 1 ? "about " : ""}${times.at(-1)}`,

@@ -223,6 +223,68 @@ def test_matches_in_a_long_recording_that_is_never_fetched(page, site):
     assert max(sizes) < 200_000
 
 
+def ticks(page):
+    """The labels along the first plot, as they are drawn anew."""
+    return page.locator("line-plot").first.evaluate(
+        """async (plot) => {
+            let labels;
+            const [x, y] = plot.options.axes;
+            const axes = [{ ...x, values: (...args) => (labels = x.values(...args)) }, y];
+            const chart = new uPlot({ ...plot.options, width: 600, axes }, plot.data, document.createElement("div"));
+            await new Promise((done) => setTimeout(done));
+            chart.destroy();
+            return labels;
+        }"""
+    )
+
+
+@pytest.mark.parametrize(
+    ("times", "steps", "label"),
+    [
+        ({"timestamps": [10, 10.5, 14]}, [0.5, 3.5], "12"),
+        ({"timestamps": ["2024-03-01 12:00", "2024-03-01 13", "2024-03-01 15:00:00"]}, [3600, 7200], "14:00"),
+        (
+            {"timestamps": [f"2024-03-31T{time}" for time in ("01+01", "03+0200", "04+02:00")]},
+            [3600] * 2,
+            "01:00\n2024-03-31",
+        ),
+        ({"start": "2024-01-01", "interval": "P3M"}, [91 * 86400] * 2, "2024-04"),
+        ({"start": "2024-03-01T12:00:00Z", "interval": 1e-4}, [1e-4] * 2, "0.0001"),
+        ({"start": 1_700_000_000_000_000_000, "interval": 1_024_000}, [1_024_000] * 2, "1,000,000"),
+        ({"start": "2024-W09-5", "interval": 60}, [1, 1], "1"),  # which is left to point numbers
+    ],
+)
+def test_a_series_is_plotted_against_its_times(page, site, times, steps, label):
+    page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "America/St_Johns"})
+    site.call("PUT", "timed", {"lengths": "any"})
+    site.post("timed/series", series=[{"id": "t", "values": [1, 3, 2], **times}])
+    visit(page, site, "timed/one?id=t")
+    assert np.diff(plotted(page, "Plot of t")[0]) == pytest.approx(steps, abs=1e-6)
+    assert label in ticks(page)
+
+
+def test_matches_and_zooms_lie_at_their_times(page, site):
+    values, times = np.random.default_rng(0).normal(size=6000), np.r_[:3001, 9001:12_000]
+    values[500:700] = values[3001:3201] = PATTERN
+    site.call("PUT", "gapped", {"lengths": "any"})
+    site.post("gapped/series", series=[{"id": "g", "values": values.tolist(), "timestamps": times.tolist()}])
+    visit(page, site, "gapped/one?id=g")
+    assert not [x for x in plotted(page, "Plot of g")[0] if 3004 < x < 9001]
+    box = page.locator(".u-over").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 10 / 12, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 11 / 12, box["y"] + 50, steps=3)
+    page.mouse.up()
+    settle(page)
+    xs = plotted(page, "Plot of g")[0]
+    assert (xs[0], xs[-1]) == pytest.approx((10_000, 11_000), abs=20)
+
+    visit(page, site, "gapped/patterns?id=g&start=500&stop=700")
+    xs, _, query = plotted(page, "Plot of g")
+    assert xs == times[2801:3401].tolist()
+    np.testing.assert_allclose(query[200:400], PATTERN, atol=1e-6)
+
+
 def test_the_confusion_matrix(page, site):
     visit(page, site, "demo/accuracy")
     page.get_by_label("Measure").select_option("euclidean")

@@ -45,7 +45,7 @@ async function matchesOf(collection, { query }, fields, signal) {
   let [channel, viewers] = [0, []];
 
   function show(match, rank) {
-    const marks = matches.filter((one) => one.id === match.id).map((one) => ({ ...stretchOf(one), strong: one === match }));
+    const marks = matches.filter((one) => one.id === match.id).map((one) => ({ ...stretchOf(one), time: one.time, strong: one === match }));
     const view = (options) => viewer(collection, pictures[rank], signal, { channels: () => [channel], marks, ...options });
     const close = view({ height: 230, overlay: laidOver(pattern, match, span, collection.normalize === "zscore") });
     const far = view({ height: 160 });
