@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import typer
@@ -53,6 +53,8 @@ def write_json(reply: Any) -> None:
 
 
 def text_of(value: Any) -> str:
+    if value is None or isinstance(value, str):  # as most cells are
+        return printable(value) if value else ""
     if isinstance(value, float):
         return f"{value:.5g}"
     if isinstance(value, bool):
@@ -61,7 +63,7 @@ def text_of(value: Any) -> str:
         return ", ".join(f"{name} {text_of(one)}" for name, one in value.items())
     if isinstance(value, list):
         return ", ".join(map(text_of, value))
-    return "" if value is None else printable(str(value))
+    return printable(str(value))
 
 
 def counted(count: int, one: str, many: str = "") -> str:
@@ -77,38 +79,30 @@ class Table:
 
     def __init__(self, *headers: str, right: Sequence[str] = ()) -> None:
         self._console, self._right = Console(), [header in right for header in headers]
-        self._widths = [0] * len(headers)
+        self._widths, self._templates = [0] * len(headers), dict[str, str]()
         self._unwritten: list[Sequence[Any]] = [[Styled(header, "bold") for header in headers]] if any(headers) else []
 
-    def _line(self, cells: list[Styled]) -> Iterable[Segment]:
-        gap = 0
-        for (text, style), width, right in zip(cells, self._widths, self._right, strict=True):
-            spare = max(0, width - cell_len(text))
-            if text:
-                yield Segment(" " * (gap + spare * right))
-                yield Segment(text, Style.parse(style) if style else None)
-                gap = -spare * right
-            gap += spare + 2
-        yield Segment.line()
+    def _styled(self, text: str, style: str) -> str:
+        """Rich is asked once for each style, since it takes longer over a cell than the search did."""
+        if style not in self._templates:
+            with self._console.capture() as captured:
+                self._console.print(Segments([Segment("%s", Style.parse(style))]), crop=False)
+            self._templates[style] = captured.get()
+        return self._templates[style] % text
+
+    def _column(self, at: int, cells: Sequence[Any]) -> Iterator[str]:
+        texts = [text_of(cell.value if isinstance(cell, Styled) else cell) for cell in cells]
+        sizes = [len(text) if text.isascii() else cell_len(text) for text in texts]
+        width = self._widths[at] = max(self._widths[at], min(_WIDEST, max(sizes)))
+        for cell, text, size in zip(cells, texts, sizes, strict=True):
+            shown = self._styled(text, cell.style) if text and isinstance(cell, Styled) else text
+            spare = " " * (width - size)
+            yield spare + shown if self._right[at] else shown + spare
 
     def write(self, rows: Iterable[Sequence[Any]]) -> None:
-        lines = [
-            [
-                Styled(text_of(cell.value), cell.style) if isinstance(cell, Styled) else Styled(text_of(cell), "")
-                for cell in row
-            ]
-            for row in (*self._unwritten, *rows)
-        ]
+        columns = [self._column(*column) for column in enumerate(zip(*self._unwritten, *rows, strict=True))]
         self._unwritten = []
-        for at, column in enumerate(zip(*lines, strict=True)):
-            self._widths[at] = max(self._widths[at], min(_WIDEST, max(cell_len(cell.value) for cell in column)))
-        segments = [segment for line in lines for segment in self._line(line)]
-        if self._console.color_system:
-            with self._console.capture() as captured:
-                self._console.print(Segments(segments), crop=False)
-            write(captured.get())
-        else:
-            write("".join(segment.text for segment in segments))
+        write("".join("  ".join(line).rstrip(" ") + "\n" for line in zip(*columns, strict=True)))
 
 
 def write_fields(fields: Iterable[tuple[str, Any]]) -> None:
