@@ -18,12 +18,12 @@ def main(lane: str) -> None:
     from workers.loop import LANES, Worker
 
     logs.start(Config())
-    if lane == "compute":
-        capacity.use_one_heap(thrifty=False)
-    else:
+    if keeps_memory := lane == "data":  # one import often follows another, and fresh pages would slow it
         capacity.keep_freed_memory()
+    else:
+        capacity.use_one_heap(thrifty=False)
     waiting.be_patient()
-    worker = Worker(open_catalog(Config()), LANES[lane], signal.alarm)
+    worker = Worker(open_catalog(Config()), LANES[lane], signal.alarm, keeps_memory=keeps_memory)
 
     def end() -> None:
         signal.alarm(5)  # the database may be away

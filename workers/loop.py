@@ -46,9 +46,19 @@ def _reported(error: Exception) -> WavekinError:
 
 
 class Worker:
-    def __init__(self, catalog: Catalog, handlers: Handlers, alarm: Callable[[int], object] = lambda _: None) -> None:
-        """`alarm` is as `signal.alarm`. Nothing but the end of its process can stop a job inside a kernel."""
-        self._catalog, self._handlers, self._alarm = catalog, handlers, alarm
+    def __init__(
+        self,
+        catalog: Catalog,
+        handlers: Handlers,
+        alarm: Callable[[int], object] = lambda _: None,
+        *,
+        keeps_memory: bool = False,
+    ) -> None:
+        """`alarm` is as `signal.alarm`. Nothing but the end of its process can stop a job inside a kernel.
+
+        One that `keeps_memory` hands back what its jobs have freed only as it sweeps.
+        """
+        self._catalog, self._handlers, self._alarm, self._keeps_memory = catalog, handlers, alarm, keeps_memory
         self._running: Job | None = None
 
     def run_next(self, *, take_over: bool = True) -> bool:
@@ -74,7 +84,7 @@ class Worker:
                 self._alarm(0)
                 self._running = None
                 self._catalog.forget_all()
-                if job.kind != "import":  # another often follows, and fresh pages would slow it; the sweep frees them
+                if not self._keeps_memory:
                     capacity.hand_back()
         return job is not None
 

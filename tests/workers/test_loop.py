@@ -7,9 +7,11 @@ import weakref
 import numpy as np
 import pytest
 
+from app import capacity
 from app.catalog import planner
 from app.errors import Invalid, Unavailable
-from tests.service import npy, wait_until
+from tests.service import HANDLERS, npy, wait_until
+from workers.loop import Worker
 
 
 def queued(service):
@@ -36,6 +38,19 @@ def test_progress_shows_and_cancelling_stops_the_work(service):
         thread.join(60)
         assert not thread.is_alive()
     assert service.get(path)["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("keeps_memory", [False, True])
+def test_memory_is_handed_back_after_a_job_or_else_by_the_sweep(service, monkeypatch, keeps_memory):
+    service.post("c/imports?filename=f.jsonl", values=[1, 2])
+    calls = []
+    monkeypatch.setattr(capacity, "hand_back", lambda: calls.append(None))
+    with service.worker() as (_, catalog):
+        worker = Worker(catalog, HANDLERS, keeps_memory=keeps_memory)
+        assert worker.run_next()
+        assert bool(calls) != keeps_memory
+        worker.sweep()
+        assert calls
 
 
 def test_an_ended_job_stays_as_it_is(service):
