@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from app.errors import NotFound, quoted
 from app.storage.database import take_turns
+from app.storage.drivers import KEYS_REVISION
 from app.storage.tables import keys
 
 Role = Literal["read", "write", "admin"]
@@ -31,7 +32,7 @@ def digest_of(secret: bytes) -> str:
 
 def revision(tx: Connection) -> int:
     """It rises with every change, and is 0 in a store that has never had a key."""
-    return tx.scalar(sql.select(sql.func.max(keys.c.revision))) or 0
+    return int(tx.exec_driver_sql(KEYS_REVISION).scalar_one())
 
 
 def _next_revision(tx: Connection) -> int:
