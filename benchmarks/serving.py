@@ -124,11 +124,24 @@ def copy_into(connection, series):
 
 
 @contextmanager
-def _pgvector(series):
+def postgres_with_pgvector(memory, settings=""):
+    """Yields a function for the URL of a new database. It is reached over TCP, as Wavekin is."""
     port = free_port()
-    settings = f"-c listen_addresses=127.0.0.1 -p {port} -c shared_buffers=2GB -c maintenance_work_mem=2GB -c fsync=off"
+    settings += f" -c listen_addresses=127.0.0.1 -p {port} -c shared_buffers={memory} -c maintenance_work_mem={memory}"
     with postgres.server(Path(os.environ["PGVECTOR_BIN"]), settings):
-        url = f"postgresql://wavekin@127.0.0.1:{port}/postgres"
+
+        def database(name):
+            with psycopg.connect(f"postgresql://wavekin@127.0.0.1:{port}/postgres", autocommit=True) as connection:
+                connection.execute(f"CREATE DATABASE {name}")
+            return f"postgresql://wavekin@127.0.0.1:{port}/{name}"
+
+        yield database
+
+
+@contextmanager
+def _pgvector(series):
+    with postgres_with_pgvector("2GB", "-c fsync=off") as database:
+        url = database("peer")
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute(f"CREATE EXTENSION vector; CREATE TABLE c (id int, v vector({series.shape[1]}))")
             copy_into(connection, series)

@@ -8,17 +8,14 @@ import multiprocessing
 import os
 import struct
 import time
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import orjson
 import psycopg
 
 from benchmarks import timing
-from benchmarks.harness import as_json, free_port, table
-from benchmarks.serving import HttpClient, copy_into, vector
-from tests import postgres
+from benchmarks.harness import as_json, table
+from benchmarks.serving import HttpClient, copy_into, postgres_with_pgvector, vector
 from tests.service import npy
 
 SET = "seismic"
@@ -68,21 +65,6 @@ def _rate(kind, address, series, rows, clients):
     return len(rows) / took
 
 
-@contextmanager
-def _postgres():
-    """Yields a function for the URL of a new database."""
-    port = free_port()
-    settings = f"-c listen_addresses=127.0.0.1 -p {port} -c shared_buffers=1GB -c maintenance_work_mem=1GB"
-    with postgres.server(Path(os.environ["PGVECTOR_BIN"]), settings):
-
-        def database(name):
-            with psycopg.connect(f"postgresql://wavekin@127.0.0.1:{port}/postgres", autocommit=True) as connection:
-                connection.execute(f"CREATE DATABASE {name}")
-            return f"postgresql://wavekin@127.0.0.1:{port}/{name}"
-
-        yield database
-
-
 def _rates(kind, address, series, held):
     return [
         _rate(kind, address, series, range(held + turn * RACE, held + (turn + 1) * RACE), clients)
@@ -116,7 +98,7 @@ def _wavekin(bench, url, series, held):
 def race(bench):
     series, rows = np.load(bench.windows(SET, MANY + len(CLIENTS) * RACE)[0]), []
     np.random.default_rng(0).shuffle(series)
-    with _postgres() as database:
+    with postgres_with_pgvector("1GB") as database:
         for held in (0, MANY):
             peers = _pgvector(database(f"peer{held}"), series, held)
             for name, url in (("SQLite", None), ("Postgres", database(f"ours{held}"))):
