@@ -2,7 +2,7 @@
 
 import struct
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -42,21 +42,26 @@ def _may_list_booleans(body: bytes) -> bool:
 
 
 def _plain(body: bytes, batch: bool) -> Asked | None:
-    """The usual body, flat lists of numbers, read in half the time. Anything else is left to the models to judge."""
+    """The usual body, plain lists of numbers, read in half the time. Anything else is left to the models to judge."""
     if _may_list_booleans(body):  # which `struct` would take for numbers
         return None
     try:
         fields: Any = orjson.loads(body)
         series = fields.pop("queries") if batch else [fields.pop("values")]
-        packed = bytearray().join([struct.pack(f"{len(values)}d", *values) for values in series])
+        channels, lists = 1, series
+        if isinstance(series[0][0], list):
+            channels, lists = len(series[0]), list(chain.from_iterable(series))
+            if any(len(one) != channels or len(set(map(len, one))) > 1 for one in series):
+                return None
+        packed = bytearray().join([struct.pack(f"{len(values)}d", *values) for values in lists])
         rest = orjson.dumps(fields)
         search = _remembered(rest) if len(rest) <= _SHORT else Search.model_validate_json(rest)
-    except (AttributeError, KeyError, TypeError, ValueError, struct.error):
+    except (AttributeError, LookupError, TypeError, ValueError, struct.error):
         return None
     if not packed or len(series) > limits.BATCH:
         return None
-    offsets = np.array([0, *accumulate(map(len, series))])
-    return Asked(search, Values(np.frombuffer(packed), offsets, 1, _in_batch if batch else the_query))
+    offsets = np.array([0, *accumulate(map(len, lists))][::channels])
+    return Asked(search, Values(np.frombuffer(packed), offsets, channels, _in_batch if batch else the_query))
 
 
 def _fields_in(query_string: bytes) -> bytes:
