@@ -36,6 +36,16 @@ def hits(page):
     return page.locator(".answer .hits .id").all_text_contents()
 
 
+def drag(page, start, stop):
+    """Across the plot, between two shares of its width."""
+    box = page.locator(".u-over").bounding_box()
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + stop * box["width"], box["y"] + 50, steps=3)
+    page.mouse.up()
+    settle(page)
+
+
 def test_browsing(page, site):
     visit(page, site)
     expect(page.locator(".tile", has_text="demo")).to_contain_text("93 series · 128 points · 3 classes")
@@ -204,12 +214,7 @@ def test_matches_in_a_long_recording_that_is_never_fetched(page, site):
     visit(page, site, "pump/one?id=p1")
     assert page.locator(".tabs a").all_text_contents() == ["Series", "Patterns", "Data and jobs"]
     assert max(plotted(page, "Plot of p1")[1]) == pytest.approx(PATTERN.max(), abs=6)
-    box = page.locator(".u-over").bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * 3 / 4, box["y"] + 50, steps=3)
-    page.mouse.up()
-    settle(page)
+    drag(page, 1 / 2, 3 / 4)
     xs = plotted(page, "Plot of p1")[0]
     assert (xs[0], xs[-1]) == pytest.approx((1e6, 1.5e6), rel=0.01)
 
@@ -270,12 +275,7 @@ def test_matches_and_zooms_lie_at_their_times(page, site):
     site.post("gapped/series", series=[{"id": "g", "values": values.tolist(), "timestamps": times.tolist()}])
     visit(page, site, "gapped/one?id=g")
     assert not [x for x in plotted(page, "Plot of g")[0] if 3004 < x < 9001]
-    box = page.locator(".u-over").bounding_box()
-    page.mouse.move(box["x"] + box["width"] * 10 / 12, box["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * 11 / 12, box["y"] + 50, steps=3)
-    page.mouse.up()
-    settle(page)
+    drag(page, 10 / 12, 11 / 12)
     xs = plotted(page, "Plot of g")[0]
     assert (xs[0], xs[-1]) == pytest.approx((10_000, 11_000), abs=20)
 
