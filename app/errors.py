@@ -68,6 +68,10 @@ def quoted(text: object) -> str:
     return shown if len(shown) <= 80 else shown[:77] + "..."
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def printable(text: str) -> str:
     """With escapes in place of whatever could move the cursor, recolour the terminal or reorder the line."""
     if text.isprintable():

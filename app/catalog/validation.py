@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from app import limits
 from app.catalog.settings import Settings
-from app.errors import Invalid, quoted
+from app.errors import Invalid, counted, quoted
 from app.formats.batch import Batch, Namer, Values
 from app.formats.times import Pace, clock_at
 from app.kernels.jit import Array, entry
@@ -40,7 +40,7 @@ def _check_stretch(settings: Settings, values: Values) -> None:
     if made > max(limits.STRETCHED_POINTS, limits.STRETCH * sent):
         raise Invalid(
             "stretched_too_far",
-            f"Resampling to the length {settings.length} would turn these {sent} points into {made}, over "
+            f"Resampling to the length {settings.length} would turn {counted(sent, 'point')} into {made}, over "
             f"{limits.STRETCH} times as many. Create the collection with a length that is nearer to theirs.",
         )
 
@@ -61,7 +61,7 @@ def check_values(settings: Settings, values: Values, *, appended: bool = False) 
     if values.channels != settings.channels:
         raise Invalid(
             "channels_mismatch",
-            f"{name(0)} has {values.channels} channels, but the collection has {settings.channels}.",
+            f"{name(0)} has {counted(values.channels, 'channel')}, but the collection has {settings.channels}.",
         )
     length, most = (
         (settings.length or 0) * (settings.lengths == "equal"),
@@ -84,7 +84,7 @@ def check_values(settings: Settings, values: Values, *, appended: bool = False) 
         ),
         _LENGTH: (
             "length_mismatch",
-            f"has {size} points, but the collection's series have {length}. "
+            f"has {counted(size, 'point')}, but the collection's series have {length:,}. "
             'To mix lengths, store them all in a new collection with "lengths": "resample", or "any" for recordings',
         ),
         _TOO_LARGE: ("value_too_large", f"has a value that is infinite or beyond ±{limits.MAGNITUDE:g}. Rescale it"),
@@ -128,8 +128,8 @@ def _check_times(times: pa.Array, values: Values) -> None:
     counts = np.diff(stamps.offsets.to_numpy())
     if len(wrong := np.flatnonzero(counts != lengths * (times.field("kind").to_numpy() > 0))):
         index = int(wrong[0])
-        message = f"{values.name(index)} has {lengths[index]} points and {counts[index]} timestamps. Give one for each."
-        raise Invalid("bad_times", message)
+        sizes = f"{counted(lengths[index], 'point')} and {counted(counts[index], 'timestamp')}"
+        raise Invalid("bad_times", f"{values.name(index)} has {sizes}. Give one for each.")
     index, at = _first_disorder(read_only(stamps.flatten().to_numpy(), np.float64), counts)
     if index >= 0:
         raise Invalid(

@@ -8,7 +8,7 @@ import typer
 from app.cli import display
 from app.cli.arguments import LOCAL, AsJson, Url, checked_name, connect
 from app.cli.display import Styled, Table
-from app.errors import Conflict, Invalid
+from app.errors import Conflict, Invalid, counted
 
 _SHOWN_LABELS = 20
 
@@ -109,4 +109,4 @@ def collections(
     for one in (unavailable := reply.get("unavailable", [])):
         display.note(f"{one['name']}: {one['error']['message']}")
     if unavailable:
-        raise Conflict("unavailable", f"The list lacks {display.counted(len(unavailable), 'collection')}.")
+        raise Conflict("unavailable", f"The list lacks {counted(len(unavailable), 'collection')}.")

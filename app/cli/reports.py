@@ -11,6 +11,7 @@ from app.cli.display import Styled, Table
 from app.cli.queries import Query
 from app.cli.searcher import Answer
 from app.cli.sparklines import Sparklines
+from app.errors import counted
 
 _MISTAKES = 5  # kinds of them that are listed
 _MEASURES = {"euclidean": "Euclidean distance", "learned": "the learned measure"}  # the others are acronyms
@@ -46,9 +47,7 @@ class Score:
         for own, found, count in mistakes[:_MISTAKES]:
             say(f"  {count:,} of {own!r} " + ("had no neighbour" if found is None else f"taken for {found!r}"))
         if unknown := sorted({own for own, _, _ in mistakes} - self._known.keys()):
-            display.note(
-                f"The collection lacks {display.counted(len(unknown), 'label')} of the file, such as {unknown[0]!r}."
-            )
+            display.note(f"The collection lacks {counted(len(unknown), 'label')} of the file, such as {unknown[0]!r}.")
 
 
 class AsJson:
@@ -98,7 +97,7 @@ class _Tabled(ABC):
         self._count += len(answers)
 
     def _summary(self) -> str:
-        return f"{display.counted(self._count, 'query', 'queries')} using {' and then '.join(self._measures)}"
+        return f"{counted(self._count, 'query', 'queries')} using {' and then '.join(self._measures)}"
 
 
 class Neighbors(_Tabled):

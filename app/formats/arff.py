@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 
-from app.errors import quoted
+from app.errors import counted, quoted
 from app.formats import cases, fields, layouts, records
 from app.formats.batch import Batch
 from app.formats.cases import Case
@@ -37,7 +37,7 @@ def _cells(line: str, where: str, count: int) -> list[str]:
             found.append(_unquoted(match[1]))
             at, more = match.end(), bool(match[2])
     if len(found) != count:
-        raise bad_file(f"{where} has {len(found)} values, but the header has {count} attributes.")
+        raise bad_file(f"{where} has {counted(len(found), 'value')}, but the header has {counted(count, 'attribute')}.")
     return found
 
 

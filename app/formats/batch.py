@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from app.errors import Invalid
+from app.errors import Invalid, counted
 from app.kernels.jit import Array
 from app.kernels.rows import places_of
 
@@ -63,12 +63,15 @@ class Batch:
         return Batch(self.values.take(indices), *(None if field is None else field.take(indices) for field in fields))
 
 
+def other_channels(name: Namer, index: int, own: int, first: int) -> Invalid:
+    return Invalid("channels_mismatch", f"{name(index)} has {counted(own, 'channel')}, but {name(0)} has {first}.")
+
+
 def values_of_array(array: Array, name: Namer) -> Values:
     """From numbers shaped (series, length) or (series, channels, length), in the narrowest float that holds them."""
     if array.ndim not in (2, 3):
-        raise Invalid(
-            "bad_shape", f"The array has {array.ndim} dimensions. Use (series, length) or (series, channels, length)."
-        )
+        found = counted(array.ndim, "dimension")
+        raise Invalid("bad_shape", f"The array has {found}. Use (series, length) or (series, channels, length).")
     if array.dtype.kind not in "iuf" or array.dtype.itemsize > 8:
         raise Invalid("bad_type", f"The array holds {array.dtype.name}. Use integers, or floats of at most 64 bits.")
     if array.dtype.kind != "f" and array.size and max(int(array.max()), -int(array.min())) > 2**53:
@@ -90,7 +93,7 @@ def values_of_lists(series: Sequence[Any], name: Namer) -> Values:
             raise Invalid("ragged_channels", f"{name(index)}: its channels differ in length.") from None
         own = len(array) if array.ndim == 2 else 1
         if index and own != channels:
-            raise Invalid("channels_mismatch", f"{name(index)} has {own} channels, but {name(0)} has {channels}.")
+            raise other_channels(name, index, own, channels)
         channels = own
         arrays.append(array.ravel())
         offsets.append(offsets[-1] + array.size)

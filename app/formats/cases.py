@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from app.errors import Invalid, quoted
 from app.formats import cells, fields, moments, times
-from app.formats.batch import Batch, Values, offsets_of
+from app.formats.batch import Batch, Values, offsets_of, other_channels
 from app.formats.grid import namer
 from app.formats.source import CHUNK, Source, bad_file
 from app.formats.times import Pace
@@ -50,9 +50,7 @@ def _batch(source: Source, lines: list[int], cases: list[Case]) -> Batch:
     name, channels = namer("line", np.array(lines)), len(cases[0].channels)
     for index, case in enumerate(cases):
         if len(case.channels) != channels:
-            raise Invalid(
-                "channels_mismatch", f"{name(index)} has {len(case.channels)} channels, but {name(0)} has {channels}."
-            )
+            raise other_channels(name, index, len(case.channels), channels)
     lists = pc.split_pattern(cells.strings([channel for case in cases for channel in case.channels]), ",")
     sizes = pc.list_value_length(lists).to_numpy().reshape(-1, channels)
     if len(wrong := np.flatnonzero((sizes != sizes[:, :1]).any(axis=1))):

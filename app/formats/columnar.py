@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from app.errors import Invalid, quoted
 from app.formats import cells, fields, layouts, records
-from app.formats.batch import Batch, Namer, Values, offsets_of, values_of_array
+from app.formats.batch import Batch, Namer, Values, offsets_of, other_channels, values_of_array
 from app.formats.cells import CODE, DATE, EMPTY, NUMBER, TEXT
 from app.formats.grid import Block, Grid, namer
 from app.formats.source import BATCH_POINTS, Source, bad_file
@@ -123,9 +123,7 @@ def _values(columns: list[pa.Array], name: Namer) -> Values:
     if not each.all():
         raise Invalid("empty_series", f"{name(int(each.argmin()))} has no values.")
     if len(wrong := np.flatnonzero(each != each[0])):
-        raise Invalid(
-            "channels_mismatch", f"{name(int(wrong[0]))} has {each[wrong[0]]} channels, but {name(0)} has {each[0]}."
-        )
+        raise other_channels(name, int(wrong[0]), each[wrong[0]], each[0])
     sizes = _sizes(channels).reshape(count, -1)
     if len(wrong := np.flatnonzero((sizes != sizes[:, :1]).any(axis=1))):
         raise Invalid("ragged_channels", f"{name(int(wrong[0]))}: its channels differ in length.")

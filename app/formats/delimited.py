@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid, quoted
+from app.errors import Invalid, counted, quoted
 from app.formats import cells, dates, dialect, layouts, marks, regular
 from app.formats.batch import Batch
 from app.formats.cells import CODE, DATE, EMPTY, NUMBER
@@ -168,8 +168,9 @@ class Delimited(Grid):
         if (wrong := extra | short).any():
             row = int(kept[wrong.argmax()])
             raise bad_file(
-                f"{self.unit} {first + row}, which starts {quoted(rows[row].values[:3].to_pylist())}, has {sizes[row]} "
-                f"cells, but the table has {len(self.names)} columns. Mend or remove it, or set delimiter."
+                f"{self.unit} {first + row}, which starts {quoted(rows[row].values[:3].to_pylist())}, has "
+                f"{counted(sizes[row], 'cell')}, but the table has {counted(len(self.names), 'column')}. "
+                "Mend or remove it, or set delimiter."
             )
 
         def where(index: int) -> str:

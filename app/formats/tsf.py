@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from app.errors import Invalid, quoted
+from app.errors import Invalid, counted, quoted
 from app.formats import cases, fields, records
 from app.formats.batch import Batch
 from app.formats.cases import Case
@@ -25,8 +25,8 @@ _INTERVALS = {
 
 
 def _interval(frequency: str) -> str | None:
-    counted = re.fullmatch(r"(\d+)_(second|minute|hour)s?", frequency)
-    return f"PT{counted[1]}{counted[2][0].upper()}" if counted else _INTERVALS.get(frequency)
+    match = re.fullmatch(r"(\d+)_(second|minute|hour)s?", frequency)
+    return f"PT{match[1]}{match[2][0].upper()}" if match else _INTERVALS.get(frequency)
 
 
 def _date(text: str, where: str) -> str:
@@ -52,7 +52,8 @@ def read(source: Source) -> Iterator[Batch]:
     def parse(line: str, where: str) -> Case:
         *texts, values = (text.strip() for text in line.split(":"))
         if len(texts) != len(names):
-            raise bad_file(f"{where} has {len(texts)} attributes before its values, but the header has {len(names)}.")
+            found = counted(len(texts), "attribute")
+            raise bad_file(f"{where} has {found} before its values, but the header has {len(names)}.")
         typed: list[Any] = [
             _date(text, where) if kind == "date" else fields.number_or_text(text) if kind == "numeric" else text
             for text, kind in zip(texts, kinds, strict=True)
