@@ -42,7 +42,7 @@ def tags(lines: Lines, kind: str) -> list[tuple[str, str]]:
             raise bad_file(
                 f"line {number} is {quoted(line)}, but above @data a {kind} file has only tags and comments."
             )
-        found.append((tag[1:].lower(), "".join(rest)))
+        found.append((tag[1:].lower().replace("_", ""), "".join(rest)))
     raise bad_file(f"The file has no @data line, so it is not a whole {kind} file.")
 
 
@@ -56,7 +56,12 @@ def _batch(source: Source, lines: list[int], cases: list[Case]) -> Batch:
     if len(wrong := np.flatnonzero((sizes != sizes[:, :1]).any(axis=1))):
         raise Invalid(
             "ragged_channels",
-            f"{name(int(wrong[0]))}: its channels differ in length: {quoted(sizes[wrong[0]].tolist())}.",
+            f"{name(int(wrong[0]))}: its channels differ in length: {quoted(sizes[wrong[0]].tolist())}. "
+            + (
+                "If the last is a label, put @classLabel true in the header."
+                if sizes[wrong[0], -1] == 1
+                else "Give them one length, with ? where a value is missing."
+            ),
         )
     offsets = offsets_of(sizes.sum(axis=1))
     points = cells.numbers(lists.values, None, lambda at: name(int(np.searchsorted(offsets, at, "right")) - 1))

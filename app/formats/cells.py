@@ -16,7 +16,7 @@ from app.kernels.jit import Array
 
 EMPTY, MISSING, NUMBER, DATE, TEXT, CODE = range(6)  # a code is a column of digits that are no amounts, such as 007
 
-_MARKERS = ["?", "-", ".", "NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "None"]
+_MARKERS = ["?", "-", "--", ".", "..", ":", "NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "None"]
 MISSING_MARKERS = sorted({"", *_MARKERS, *map(str.lower, _MARKERS), *map(str.upper, _MARKERS), "Null"})
 
 WHOLE = r"^-?(\d{1,18}|[1-8]\d{18})$"  # and within int64

@@ -22,6 +22,32 @@ def rises(values: Array) -> bool:
     return len(values) > 1 and bool((values[1:] > values[:-1]).all())
 
 
+def _steps(grid: Grid, column: int) -> Array:
+    values = grid.sample_numbers([column])[:, 0]
+    return np.diff(values[np.abs(values) < 1e100])
+
+
+def counts(grid: Grid, column: int) -> bool:
+    """Whether a column goes up by one from row to row, though it may start again."""
+    return len(steps := _steps(grid, column)) >= 16 and bool((steps == 1).mean() >= 0.8)
+
+
+def tells_time(grid: Grid, column: int) -> bool:
+    """Whether a column of numbers is a time, by a part of its name and by going one way."""
+    if grid.kinds[column] != NUMBER or not vocabulary.mentions_time(grid.keys[column]):
+        return False
+    ups, downs = ((steps := _steps(grid, column)) > 0).sum(), (steps < 0).sum()
+    return bool(ups + downs >= 16 and 8 * min(ups, downs) <= max(ups, downs))
+
+
+def wanders(grid: Grid, column: int) -> bool:
+    """Whether a column goes up and down by small steps, as times do neither in order nor shuffled."""
+    if grid.kinds[column] != NUMBER or len(steps := _steps(grid, column)) < 16:
+        return False
+    ups, downs = (steps > 0).sum(), (steps < 0).sum()
+    return bool(5 * min(ups, downs) > max(ups, downs) and np.abs(steps).mean() < 0.8 * steps.cumsum().std())
+
+
 def is_distinct(grid: Grid, column: int) -> bool:
     sample = grid.sample(column)
     return len(set(sample) - {"", "true", "false"}) == len(sample)
@@ -85,10 +111,18 @@ def numeric_label(source: Source, grid: Grid, numeric: list[int]) -> list[int]:
     )
 
 
+def bare_clock(grid: Grid) -> list[int]:
+    """The column called time, if it has times of day with no colons: 183000 or 18.30.00."""
+    named = first_named(grid.keys, range(len(grid.keys)), ["time", "zeit", "uhrzeit"])
+    pattern = r"^([01]\d|2[0-3])(\.[0-5]\d\.|[0-5]\d)[0-5]\d$"
+    return [at for at in named if cells.matching(cells.strings(grid.sample(at)), pattern).all()]
+
+
 def times_by_kind(grid: Grid, dated: list[int]) -> list[int]:
     """The column of dates, with that of the times of day if they are apart."""
     samples = {at: cells.strings([text for text in grid.sample(at) if text]) for at in dated}
     clocks = [at for at in dated if cells.matching(samples[at], dates.CLOCK_PATTERN).all()]
+    clocks += [] if (bare := bare_clock(grid)) == dated else bare
     days = [at for at in dated if at not in clocks]
     if not (day := first_named(grid.keys, days, vocabulary.TIMES) or days[:1]):
         return clocks[:1]

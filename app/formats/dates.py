@@ -17,12 +17,23 @@ from app.kernels.jit import Array
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d{4}[-/]\d\d|\d\d?/\d{4}"
-    rf"|\d{{4}}[- ]?q[1-4]|q[1-4][- ]\d{{4}}|\d{{4}}[- ](?:{MONTH_PATTERN})"
+    rf"|\d{{4}}(?:m|-?w)\d\d?|\d{{4}}[- ]?q[1-4]|q[1-4][- ]\d{{4}}|\d{{4}}[- ](?:{MONTH_PATTERN})"
     rf"|(?:\d+(?:st|nd|rd|th)?[-/. ]*)?(?:{MONTH_PATTERN})[-/., ]*\d+(?:(?:st|nd|rd|th)?[-/., ]+\d+)?"
 )
-_CLOCK = r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(z|utc|gmt|(?:utc|gmt)?([+-])(\d\d):?(\d\d)?)?"
-CLOCK_PATTERN = rf"(?i)^{_CLOCK}$"
-DATE_PATTERN = rf"(?i)^(?:{_WEEKDAY}(?:{_DAY})(?:[ t,_]+{_CLOCK})?|{_CLOCK})$"
+_CLOCK = r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+|:\d{3})?))? ?([ap]m)? ?(z|utc|gmt|(?:utc|gmt)?([+-])(\d\d):?(\d\d)?)?"
+_ELAPSED = r"(?:(\d{1,5}) days?,? )?(?:(\d{1,6}):)?(\d\d?):(\d\d(?:\.\d+)?)"  # 1:02:03, or 2:03.5 with no hours
+CLOCK_PATTERN = rf"(?i)^'?\[?(?:{_CLOCK}|{_ELAPSED})\]?'?$"  # PhysioNet writes the apostrophes and brackets
+DATE_PATTERN = (
+    rf"{CLOCK_PATTERN}|^'?\[?(?:{_WEEKDAY}(?:{_DAY})(?:[ t,_]+{_CLOCK})?|{_CLOCK} (?:{_DAY})"
+    r"|(?:19|20)\d\d[01]\d[0-3]\d[ t][0-2]\d[0-5]\d[0-5]\dz?)\]?'?$"
+)
+# Spellings that are rewritten as a day and then a clock.
+_RESPELLINGS = {
+    r"^'?\[?(.*?)\]?'?$": r"\1",
+    r"^(\d\d?:\d\d\S*(?: [ap]m)?) (\d+[-/.]\d+[-/.]\d+)$": r"\2 \1",
+    r"^(.*\D\d\d?) (\d\d:\d\d:\d\d(?: [+-]\d{4}| utc| gmt)?) (\d{4})$": r"\1 \3 \2",
+    r"^(\S{6,})[ t](\d\d?)\.?(\d\d)\.?(\d\d)(z?)$": r"\1 \2:\3:\4\5",
+}
 
 ISO_TYPES = (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 
@@ -41,6 +52,8 @@ def _fields(text: str, order: str) -> dict[str, str]:
     digits = re.findall(r"\d+", text)
     if quarter := re.search(r"q(\d)", text):
         return {"y": max(digits, key=len), "m": str(3 * int(quarter[1]) - 2)}
+    if "w" in text:
+        return dict(zip("ymd", str(date.fromisocalendar(int(digits[0]), int(digits[1]), 1)).split("-"), strict=True))
     if month := re.search(MONTH_PATTERN, text):
         names = "y" if len(digits) == 1 else "yd" if len(digits[0]) == 4 else "dy"
         return dict(zip(names, digits, strict=True), m=str(MONTHS[month[0]]))
@@ -92,11 +105,14 @@ def _days(source: Source, days: list[str], fail: Callable[[int], Invalid]) -> Ar
     return np.array(chosen, np.int64)
 
 
-def _clock(text: str) -> tuple[int, bool] | None:
-    """Microseconds since midnight, and whether that is midnight in UTC."""
+def _clock(text: str, *, alone: bool) -> tuple[int, bool] | None:
+    """Microseconds since midnight, and whether that is midnight in UTC. With no day it may be a time elapsed."""
+    if alone and (match := re.fullmatch(_ELAPSED, text)) and (match[2] or "." in text):
+        day, hour, minute, second = map(float, match.groups("0"))
+        return round((((24 * day + hour) * 60 + minute) * 60 + second) * 1e6), False
     if not (match := re.fullmatch(_CLOCK, text or "0:00")):
         return None
-    hour, minute, second = int(match[1]), int(match[2]), float((match[3] or "0").replace(",", "."))
+    hour, minute, second = int(match[1]), int(match[2]), float(re.sub("[,:]", ".", match[3] or "0"))
     if minute > 59 or second >= 61 or hour > (12 if match[4] else 24):
         return None
     if match[4]:
@@ -111,20 +127,25 @@ def parse(source: Source, texts: pa.Array, where: Where) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             texts[:1].cast(kind)  # a cast goes on to the end after a fault
             return texts.cast(kind)
-    halves = pc.extract_regex(pc.utf8_lower(texts), r"(?s)^(?P<day>.*?)(?:(?:^|[ t,_]+)(?P<clock>\d\d?:\d\d.*))?$")
+    plain = pc.utf8_lower(texts)
+    for spelling, usual in _RESPELLINGS.items():
+        if re.sub(spelling, usual, first := plain[0].as_py()) != first:
+            plain = pc.replace_substring_regex(plain, spelling, usual)
+    halves = pc.extract_regex(plain, r"(?s)^(?P<day>.*?)(?:(?:^|[ t,_]+)(?P<clock>(?:\d+ days?,? )?\d+:\d\d.*))?$")
     days, clocks = (pc.dictionary_encode(halves.field(name)) for name in ("day", "clock"))
 
     def fail(half: pa.Array, code: int) -> Invalid:
         index = pc.index(half.indices, code).as_py()
         return _no_time(texts[index].as_py(), where(index))
 
-    read = [_clock(text) for text in clocks.dictionary.to_pylist()]
+    spelled = days.dictionary.to_pylist()
+    read = [_clock(text, alone=spelled == [""]) for text in clocks.dictionary.to_pylist()]
     zoned = bool(read[0] and read[0][1])
     sound = [clock[0] for clock in read if clock and clock[1] == zoned]
     if len(sound) < len(read):
         raise fail(clocks, next(code for code, clock in enumerate(read) if not clock or clock[1] != zoned))
     ticks = np.array(sound, np.int64)[clocks.indices.to_numpy()]
-    if (spelled := days.dictionary.to_pylist()) == [""]:
+    if spelled == [""]:
         return pa.array(ticks / 1e6)
     ticks += _days(source, spelled, lambda code: fail(days, code))[days.indices.to_numpy()] * 86_400_000_000
     return pa.array(ticks, pa.timestamp("us", "UTC" if zoned else None))

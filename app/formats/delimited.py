@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -79,35 +80,49 @@ class Delimited(Grid):
         if not len(sample.sizes):
             raise Invalid("empty_file", "The file holds no series: there are no rows below its header.")
         self.expected_rows = int(1.25 * len(written) * source.path.stat().st_size / len(head))
-        self.headed = bool(names) or self._start.header is not None
-        self.names = names or self._names(written)
+        self._width = int(np.bincount(sample.sizes).argmax())
+        header = names or self._header(source, written, head)
+        self._start = self._start if header else Start(None, self._start.data)
+        used = int(np.flatnonzero((sample.kinds != EMPTY).any(axis=0))[-1]) + 1
+        while not names and len(header) > used and not header[-1]:
+            header.pop()
+        self.headed, self.names = bool(header), header or [""] * used
         self.kinds = [*sample.column_kinds().tolist(), *[EMPTY] * len(self.names)][: len(self.names)]
         coded = np.logical_or.reduce(cells.matching(sample.texts, r"^0\d+$")[sample.places])
         for column in np.flatnonzero(coded[: len(self.names) if self.headed else 1]):
             self.kinds[column] = CODE if self.kinds[column] == NUMBER else self.kinds[column]
-        self._width = int(np.bincount(sample.sizes).argmax())
         numeric = sample.texts.take(sample.places[(sample.kinds == NUMBER) & (sample.column_kinds() == NUMBER)])
         self.decimal = source.options.decimal or decimal or cells.decimal_mark(numeric, self._delimiter)
         if not names:
             skipped = self._start.data if self._start.header is None else self._start.header
             source.report |= {"header": self.headed, "skip_rows": skipped}
-            for row in rows[(rows > skipped) & (rows < self._start.data)]:
+            for row in rows[(rows > (self._start.lower or skipped)) & (rows < self._start.data)]:
                 source.note(f"{unit} {row + 1}, below the header, has no values and was left out.")
         if not delimiter:
             source.report |= {"delimiter": self._delimiter, "decimal": self.decimal or "."}
 
-    def _names(self, rows: pa.Array) -> list[str]:
-        used = int(np.flatnonzero((self._sample.kinds != EMPTY).any(axis=0))[-1]) + 1
+    def _header(self, source: Source, rows: pa.Array, head: str) -> list[str]:
+        """The columns' names, or none."""
         if (row := self._start.header) is None:
-            return [""] * used
-        written = rows[row].values
+            return []
+        written, spaced = rows[row].values, self._delimiter == " "
         names: list[str] = marks.unmarked(written).to_pylist()
-        if written[0].as_py().startswith("#") and (names[0] != "#" or self._delimiter == " "):  # as NumPy writes it
-            names = names[1:] if names[0] == "#" else [names[0].lstrip("# "), *names[1:]]
-        if self._delimiter != "," and (self._sample.filled() == len(names) + 1).all():
+        if self._start.lower is not None:
+            names = dialect.paired(names, marks.unmarked(rows[self._start.lower].values).to_pylist())
+        if all(re.fullmatch("'.*'", name) for name in names):  # as PhysioNet writes them
+            names = [name[1:-1] for name in names]
+        comment = written[0].as_py().startswith(("#", "%") if spaced else "#")
+        if comment and (len(names[0]) > 1 or spaced):  # as NumPy and MATLAB write it
+            names = names[1:] if len(names[0]) == 1 else [names[0].lstrip("#% "), *names[1:]]
+        if spaced and (self._sample.sizes == self._width).all() and len(names) != self._width:
+            names = re.split(r"\0(?![(\[])", "\0".join(names))  # a unit belongs to the name before it
+            names = [name.replace("\0", " ") for name in names]
+            if (len(names) > self._width or (comment and len(names) < self._width)) and not source.options.header:
+                source.note(f"line {row + 1} does not have one name for each column, and was left out.")
+                return []
+        numbered = self._delimiter != "," or re.search(r'[\r\n]"\d+",', head)
+        if numbered and (self._sample.filled() == len(names) + 1).all():
             names.insert(0, "")  # R names no column of row names
-        while len(names) > used and not names[-1]:
-            names.pop()
         return names
 
     def _places(self, columns: Sequence[int]) -> Array:
@@ -176,7 +191,11 @@ class Delimited(Grid):
         def where(index: int) -> str:
             return f"{self.unit} {lines[index // len(numbers)]}, {self.shown(numbers[index % len(numbers)])},"
 
-        matrix = cells.numbers(flat.take(places[:, numbers].ravel()), self.decimal, where).reshape(len(kept), -1)
+        try:
+            matrix = cells.numbers(flat.take(places[:, numbers].ravel()), self.decimal, where).reshape(len(kept), -1)
+        except Invalid as error:
+            mend = " To leave a column out, list the others in value_columns." if len(numbers) > 1 else ""
+            raise bad_file(error.message + mend) from None
         others = {at: marks.tidied(pc.dictionary_encode(flat.take(places[:, at]))) for at in texts}
         yield Block({at: regular.typed(one, texts[at], self.decimal) for at, one in others.items()}, matrix, lines)
 

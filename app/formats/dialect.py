@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +89,7 @@ def delimiter_of(text: str, options: Reading) -> str:
     lines = [line[:2000] for line in lines_of(text)[options.skip_rows :] if line.strip()][: 2 * _PREAMBLE]
     body = lines[len(lines) // 2 :]
     if all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in body) and any("," in line for line in body):
-        above = [line for line in lines if re.search(r"[^\d\s,-]", line)]
+        above = [line for line in lines if re.search(r"^,|[^\d\s,-]", line)]
         if options.decimal == "," or (above and "," not in above[-1]):
             return ";"
         if not above and not options.decimal:
@@ -99,6 +99,9 @@ def delimiter_of(text: str, options: Reading) -> str:
     scores = {mark: _understood(body, mark) for mark in "\t;|, " if any(mark in line for line in body)}
     if " " in scores:  # spaces also pad other delimiters, and lie within text and dates
         scores[" "] //= 2
+        words = [line for line in lines[: len(lines) // 2] if not re.search(r"\d", line)][-1:]  # a header, if any
+        if words and any(mark in words[0] and len({line.count(mark) for line in body + words}) == 1 for mark in ";|,"):
+            del scores[" "]
     best = max(scores, key=scores.__getitem__, default=",")
     return best if scores.get(best, -1) >= 0 else ","
 
@@ -137,6 +140,7 @@ class Sample(NamedTuple):
 class Start(NamedTuple):
     header: int | None  # its row
     data: int  # the first row
+    lower: int | None = None  # a second row of names, where those of the first repeat
 
 
 def _is_ruler(values: Array) -> bool:
@@ -164,6 +168,8 @@ def _names_columns(sample: Sample, row: int, kinds: Array, line: int) -> bool:
     ):
         return True
     fractions = bool((np.floor(others) < others).any())
+    if sample.row(row) == ["", "0"] and (sample.kinds[row + 1 :, 0] != EMPTY).all():  # pandas' Series
+        return True
     unnamed = len(kinds) == 1 and whole and own[0] == 0 and (np.floor(others) < others).all()  # as pandas has it
     if not unnamed and (not ruler or _is_ruler(rest[0])):
         return False
@@ -178,14 +184,38 @@ def _names_columns(sample: Sample, row: int, kinds: Array, line: int) -> bool:
     )
 
 
-def _best_header(sample: Sample, rows: Array) -> int:
+def _has_known_name(names: list[str]) -> bool:
+    return any(vocabulary.is_known(key_of(name)) for name in names[:1000] if len(name) > 1)
+
+
+def _repeats(names: list[str]) -> bool:
+    return len({*names, ""}) - 1 < len(names) - names.count("")
+
+
+def _best_header(sample: Sample, rows: Array, kinds: Array) -> int:
     """Names are known words, or at least distinct. Groups above them and units below them are neither."""
 
-    def merit(row: int) -> tuple[bool, int]:
+    def merit(row: int) -> tuple[bool, bool, int]:
         names = sample.row(row)[:1000]
-        return any(vocabulary.is_known(key_of(name)) for name in names if len(name) > 1), len(set(names) - {""})
+        details = ((sample.kinds[row] == NUMBER) & (kinds == EMPTY)).any()  # such as a rate, beside the units
+        return not (details or _repeats(names)) and all(names[1:-1]), _has_known_name(names), len(set(names) - {""})
 
     return max(rows.tolist(), key=merit)  # type: ignore[no-any-return]
+
+
+def paired(upper: list[str], lower: list[str]) -> list[str]:
+    """Names from two rows. A group's name may stand above only the first of its columns."""
+    groups: Iterator[str] = accumulate(upper, lambda last, name: name or last)
+    return [f"{group} {name}".strip() if name else own for own, group, name in zip(upper, groups, lower, strict=True)]
+
+
+def _with_pair(sample: Sample, rows: Array, header: int, data: int) -> Start:
+    """Where the header's names repeat, the row below or above it may tell them apart."""
+    for upper in (header, header - 1) if _repeats(sample.row(header)) else ():
+        alike = 0 <= upper < data - 1 and sample.sizes[upper] == sample.sizes[upper + 1]
+        if alike and not _repeats(paired(sample.row(upper), sample.row(upper + 1))):
+            return Start(int(rows[upper]), int(rows[data]), int(rows[upper + 1]))
+    return Start(int(rows[header]), int(rows[data]))
 
 
 def start_of(whole: Sample, options: Reading) -> Start:
@@ -211,19 +241,24 @@ def start_of(whole: Sample, options: Reading) -> Start:
         return Start(int(rows[0]), int(rows[0]) + 1) if options.header is not False else Start(None, int(rows[0]))
     # A detail such as "Rate,100" fits a table of numbers, but is narrower than the header below it.
     wide = (2 * filled > width) & ~((filled == 2) & (width > 3))
+    wide |= (top[:, 0] == EMPTY) & (top[:, width - 1] == TEXT) & (filled < width)  # below an index with no name
     headings = np.flatnonzero(wide & ~fits & (hits == 0))
     detail = (filled < width) & ((top[:, 0] == TEXT) | ~wide)
-    data = np.flatnonzero(fits & ~(detail & (np.arange(len(fits)) < headings[:1].sum())))
+    passed = detail & (np.arange(len(fits)) < headings[:1].sum())
+    # So are details of any width, above a row of known names that comes before the first flawless row.
+    flawless = np.flatnonzero(fits & (misses == 0) & (filled == width))[:1].sum()
+    passed[: next((row for row in headings[headings < flawless] if _has_known_name(sample.row(row))), 0)] = True
+    data = np.flatnonzero(fits & ~passed)
     first = int(data[0] if len(data) else fits.argmax())
     above = np.flatnonzero((wide & ~fits)[:first])
     if options.header is False:
         return Start(None, int(rows[first if not len(above) else above[0]]))
     if len(above):
         together = np.split(above, np.flatnonzero(np.diff(rows[above]) > 1) + 1)[-1]
-        header = int(together[0]) if options.skip_rows is not None else _best_header(sample, together)
+        header = int(together[0]) if options.skip_rows is not None else _best_header(sample, together, kinds)
         if options.header or not hits[header] or _is_named(sample.row(header)):
             later = np.flatnonzero(hits[header + 1 : first])
-            return Start(int(rows[header]), int(rows[header + 1 + later[0] if len(later) else first]))
+            return _with_pair(sample, rows, header, header + 1 + later[0] if len(later) else first)
         return Start(None, int(rows[header]))
     if options.header or _names_columns(sample, first, kinds, int(rows[first]) + 1):
         return Start(int(rows[first]), int(rows[first]) + 1)

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import chain, islice, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from app.formats.source import BATCH_POINTS, Source, bad_file
 
 _BATCH_RECORDS = 1 << 16
 _KEYS = 100_000
+_LOOK, _NARROW = 16, 8  # so many lists, of at most so many numbers, may be the points of a series
 
 Record = dict[str, Any]
 Numbered = tuple[int, Record]
@@ -58,8 +59,25 @@ def _items(source: Source, whole: bool) -> Iterator[tuple[int, Any]]:
     return enumerate(items if isinstance(items, list) and not _is_numbers(items[:1]) else [items], 1)
 
 
+def _is_split(item: Record) -> bool:
+    """Whether it is a whole table, as pandas writes it with orient="split"."""
+    if not {"columns", "data"} <= item.keys() <= {"columns", "index", "data"}:
+        return False
+    lists = all(isinstance(one, list) for one in item.values())
+    return lists and all(isinstance(row, list) and len(row) == len(item["columns"]) for row in item["data"])
+
+
+def _split_rows(table: Record) -> Iterator[Record]:
+    names = [str(name) for name in table["columns"]]
+    for index, row in zip(chain(table.get("index", ()), repeat(None)), table["data"], strict=False):
+        yield ({} if index is None else {"index": index}) | dict(zip(names, row, strict=True))
+
+
 def _records(source: Source, whole: bool, unit: str) -> Generator[Numbered, None, None]:
     for number, item in _items(source, whole):
+        if isinstance(item, dict) and _is_split(item):
+            yield from enumerate(_split_rows(item), number)
+            continue
         if not isinstance(item, dict | list):
             raise bad_file(f"{unit} {number} is {quoted(item)}. It must be an object, or a list of numbers.")
         yield number, item if isinstance(item, dict) else {"values": item}
@@ -148,26 +166,51 @@ def _listed(source: Source, numbered: Iterator[Numbered], unit: str) -> Iterator
         yield _batch(source, pending, kinds, unit)
 
 
-def _rows(numbered: Iterator[Numbered], keys: list[str]) -> Iterator[list[str]]:
+def _rows(numbered: Iterator[Numbered], cells_of: Callable[[int, Record], Iterable[Any]]) -> Iterator[list[str]]:
     """With an empty row for each blank line, so that the numbers of the lines hold."""
     last = 0
     for number, record in numbered:
         yield from [[]] * (number - last - 1)
-        yield [_text(record.get(key)) or "" for key in keys]
+        yield [_text(cell) or "" for cell in cells_of(number, record)]
         last = number
+
+
+def _bare(record: Record) -> list[Any]:
+    """Its list, if it has nothing else and the list starts with a number."""
+    values = record.get("values")
+    return values if len(record) == 1 and isinstance(values, list) and _is_numbers(values[:1]) else []
+
+
+def _bare_cells(unit: str, number: int, record: Record) -> list[Any]:
+    if not (values := _bare(record)):
+        raise bad_file(f"{unit} {number} is not a list that starts with a number, as those before it are.")
+    return values
+
+
+def _are_points(source: Source, rows: list[list[Any]]) -> bool:
+    """Whether bare lists are [time, value] pairs or the like, as many services send them."""
+    if source.options.layout:
+        return source.options.layout != "rows" and all(rows)
+    narrow = len(rows) == _LOOK and all(1 < len(row) <= _NARROW and len(row) != source.target.length for row in rows)
+    return narrow and all(one[0] < other[0] for one, other in pairwise(rows))
 
 
 def read(source: Source) -> Iterator[Batch]:
     unit = "item" if (whole := _is_one_document(source)) else "line"
     again = partial(_records, source, whole, unit)
     with closing(again()) as numbered:
-        if (first := next(numbered, None)) is None:
+        if not (first := [*islice(numbered, 1)]):
             return
-        if any(_is_series(value) or key == "values" for key, value in first[1].items()):
-            yield from _listed(source, chain([first], numbered), unit)
+        first += islice(numbered, _LOOK - 1 if 0 < len(_bare(first[0][1])) <= _NARROW else 0)
+        if _are_points(source, [_bare(record) for _, record in first]):
+            chunks = as_chunks(lambda: _rows(again(), partial(_bare_cells, unit)))
+            yield from layouts.read(source, Delimited(source, chunks, delimiter=",", decimal=".", unit=unit))
             return
-        keys = [*dict.fromkeys(chain(first[1], (key for _, record in numbered for key in record)))]
+        if any(_is_series(value) or key == "values" for key, value in first[0][1].items()):
+            yield from _listed(source, chain(first, numbered), unit)
+            return
+        keys = [*dict.fromkeys(key for _, record in chain(first, numbered) for key in record)]
     if not 0 < len(keys) <= _KEYS:
         raise bad_file(f"The records have {len(keys)} different keys. They must have 1 to {_KEYS}.")
-    grid = Delimited(source, as_chunks(lambda: _rows(again(), keys)), delimiter=",", decimal=".", names=keys, unit=unit)
-    yield from layouts.read(source, grid)
+    chunks = as_chunks(lambda: _rows(again(), lambda _, record: map(record.get, keys)))
+    yield from layouts.read(source, Delimited(source, chunks, delimiter=",", decimal=".", names=keys, unit=unit))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from app.errors import Invalid
 from app.formats import cells, dates, fields, vocabulary
 from app.formats.batch import Namer
-from app.formats.cells import CODE, NUMBER
+from app.formats.cells import CODE, DATE, NUMBER
 from app.formats.grid import Grid
 from app.formats.source import Source
 from app.kernels.jit import Array
@@ -39,7 +39,9 @@ def of_texts(source: Source, texts: pa.Array, where: Namer) -> pa.Array:
 def _spelled(grid: Grid, columns: dict[int, pa.Array]) -> pa.Array:
     """One text from a year, a month and so on, or from a day and a time of day."""
     texts = [fields.texts_of(column) for column in columns.values()]
-    if [grid.keys[at] for at in columns] == vocabulary.CALENDAR[: len(columns)]:
+    if (second := grid.keys[[*columns][1]]) in vocabulary.PERIODS:
+        return cells.joined(texts[0], second[0], pc.utf8_ltrim(texts[1], "QqWw"))
+    if re.fullmatch(r"\d{1,4}", texts[0][0].as_py()):
         texts = [pc.utf8_lpad(text, 2, "0") for text in texts]
         texts = [cells.joined(*texts[:3], between="-"), *([cells.joined(*texts[3:], between=":")] if texts[3:] else [])]
     clocks = [pc.replace_substring_regex(text, r"^(\d\d?)$", r"\1:00") for text in texts[1:]]
@@ -86,7 +88,7 @@ def of_columns(source: Source, grid: Grid, columns: dict[int, pa.Array], where: 
         if serial:
             source.note(f"{grid.shown(at)} was read as a spreadsheet's day numbers, in which 45292 is 2024-01-01.")
             return dates.of_serials(ticks)
-    elif serial:
+    elif serial and grid.kinds[at] != DATE:
         source.note(f"{grid.shown(at)} was kept as numbers. If they are a spreadsheet's dates, call the column date.")
     return pa.array(ticks)
 

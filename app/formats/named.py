@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.errors import quoted
 from app.formats import cells, clues, vocabulary
 from app.formats.cells import CODE, DATE, EMPTY, NUMBER, TEXT
 from app.formats.grid import Grid, key_of
 from app.formats.roles import Roles, first_named
-from app.formats.source import Source
+from app.formats.source import Source, ambiguous
 
 _DATES = "<dates>"  # the stem of columns that are named by dates
+_ROWS = 10**9  # an index beyond this counts seconds since 1970, and not rows
 
 
 class _Run(NamedTuple):
@@ -40,9 +42,22 @@ def _runs(grid: Grid, columns: list[int]) -> list[_Run]:
         numbers = sorted(number for number, _ in members)
         if numbers == [*range(numbers[0], numbers[0] + len(numbers))] and not re.search(r"lag|-$|minus", stem):
             members.sort()
+        if stem in vocabulary.BLANK_STEMS:  # such names are given to a column of ids or labels too
+            ends = (members[0], members[-1])
+            members = [one for one in members if one not in ends or grid.kinds[one[1]] != TEXT]
         if len(members) > 1:
             runs.append(_Run(stem if stem == _DATES else stem.strip("_ .-[("), [at for _, at in members]))
     return sorted(runs, key=lambda run: -len(run.columns))
+
+
+def _calendar(keys: list[str], free: list[int], words: list[str]) -> list[int]:
+    """The columns of the year, the month and so on, as far as the table has them."""
+    parts: list[int] = []
+    for word in words:
+        if not (part := first_named(keys, (at for at in free if at not in parts), [word])):
+            break
+        parts += part
+    return parts
 
 
 def _guess_times(grid: Grid, free: list[int]) -> list[int]:
@@ -50,25 +65,39 @@ def _guess_times(grid: Grid, free: list[int]) -> list[int]:
     if dated := [at for at in free if grid.kinds[at] == DATE]:
         named = first_named(keys, free, ["timestamp", "datetime"])
         return named if named and named[0] not in dated else clues.times_by_kind(grid, dated)
-    calendar: list[int] = []
-    for word in vocabulary.CALENDAR:
-        if not (part := first_named(keys, free, [word])):
-            break
-        calendar += part
+    short = (parts for words in vocabulary.SHORT_CALENDARS if len(parts := _calendar(keys, free, words)) > 2)
+    calendar = next(short, None) or _calendar(keys, free, vocabulary.CALENDAR)
     named = first_named(keys, free, vocabulary.TIMES) or [at for at in free if vocabulary.is_time(keys[at])][:1]
+    if len(calendar) == 1 and all(keys[at] in vocabulary.PERIODS for at in named):
+        calendar += first_named(keys, free, vocabulary.PERIODS)
     if len(calendar) > 1 or not named:
         return calendar or first_named(keys, free, vocabulary.CALENDAR)
-    return named
+    if keys[at := named[0]] in vocabulary.DOUBTFUL_TIMES and clues.wanders(grid, at):
+        raise ambiguous(
+            f"The numbers in {grid.shown(at)} go up and down, so they may be times or values. "
+            f"Set time_column to {quoted(grid.name(at))}, to another column or to none."
+        )
+    return named + (clues.bare_clock(grid) if keys[at] in ("date", "datum") else [])
+
+
+def _is_other_time(grid: Grid, at: int) -> bool:
+    """Whether a column of numbers is one more spelling of the time, and no channel."""
+    if grid.keys[at] in vocabulary.DOUBTFUL_TIMES:
+        return not clues.wanders(grid, at)
+    return vocabulary.is_time(grid.keys[at]) or clues.tells_time(grid, at)
 
 
 def _holds_rows(source: Source, grid: Grid, roles: Roles, run: _Run | None, numeric: list[int]) -> bool:
     """Whether each row of a table with a header is a whole series."""
-    named = roles.ids or roles.keys
+    named = roles.ids or [at for at in roles.keys if grid.keys[at] not in vocabulary.INDEXES]
     # An id that comes twice by mistake must not change the layout.
     distinct = any(1.5 * len(set(sample := grid.sample(at))) > len(sample) for at in named)
     if run and (
         run.stem in (_DATES, *vocabulary.CLOCK_STEMS) or (run.stem in vocabulary.TIME_STEMS and len(run.columns) >= 8)
     ):
+        if roles.times and run.stem == "t" and not (distinct or roles.label):  # T1 to T9 may be temperatures
+            whole = 2 * len(run.columns) > len(numeric) and not clues.runs_down(grid, run.columns)
+            return whole and len(run.columns) >= 8
         return not roles.times or len(run.columns) >= 8 or run.stem == _DATES
     alike = run is not None and run.stem in vocabulary.CHANNEL_STEMS + vocabulary.SERIES_STEMS
     if roles.times:
@@ -84,7 +113,14 @@ def _holds_rows(source: Source, grid: Grid, roles: Roles, run: _Run | None, nume
     if run and not alike:
         repeats = any(grid.keys[at] in vocabulary.IDS for at in named) and len(run.columns) < 32
         return not repeats and bool(named or roles.label or not clues.runs_down(grid, run.columns))
-    return bool(roles.label) and not any(grid.keys[at] in vocabulary.IDS for at in named)
+    if not roles.label or any(grid.keys[at] in vocabulary.IDS for at in named):
+        return False
+    if len(numeric) > 3 and clues.runs_down(grid, numeric):
+        raise ambiguous(
+            f"Each row has a label, in {grid.shown(roles.label[0])}, but the numbers run on down the columns. "
+            "Set layout to rows if a row is a series, or to long if it is a point."
+        )
+    return True
 
 
 def _label_among(grid: Grid, roles: Roles, rest: list[int]) -> list[int]:
@@ -107,7 +143,9 @@ def _settle_rows(source: Source, grid: Grid, roles: Roles, runs: list[_Run], num
         ends = (len(_counters(grid)), everything[-1])
         likely = [at for at in roles.keys if at in ends or vocabulary.is_thing(keys[at])]
         usable = [at for at in likely + (roles.times or []) if clues.is_distinct(grid, at) and grid.kinds[at] != EMPTY]
-        roles.ids = roles.free(sure)[:1] or [at for at in usable if at not in (roles.values or ())][:1]
+        usable = [at for at in usable if at not in (roles.values or ())]
+        sure = [at for at in sure if not usable or len(set(sample := grid.sample(at))) > 1 or len(sample) < 3]
+        roles.ids = roles.free(sure)[:1] or usable[:1]
     roles.times = roles.channel = []
     rest = [at for at in roles.free(everything) if at not in _counters(grid)]
     if roles.label is None:
@@ -130,7 +168,28 @@ def _counters(grid: Grid) -> list[int]:
         if re.fullmatch(r"unnamed_0(_\d)?|" if at == 0 else r"unnamed_0(_\d)?", key)
     ]
     named = [at for at, key in enumerate(grid.keys) if key in vocabulary.INDEXES]
-    return [at for at in unnamed + named if grid.kinds[at] == NUMBER and clues.is_whole(grid.sample_numbers([at]))]
+    numbers = {at: grid.sample_numbers([at]) for at in unnamed + named if grid.kinds[at] == NUMBER}
+    return [at for at, own in numbers.items() if clues.is_whole(own) and not (own > _ROWS).any()]
+
+
+def _take_levels(grid: Grid, roles: Roles) -> None:
+    """pandas' index of several levels with no names: the last is the time, if the first repeats."""
+    levels = [at for at, key in enumerate(grid.keys) if re.fullmatch(r"(index_)?level_\d", key)]
+    levels = roles.free([0, 1] if grid.names[:2] == ["", ""] else levels)
+    counted = len(levels) > 1 and grid.kinds[levels[-1]] in (NUMBER, DATE) and grid.kinds[levels[0]] != EMPTY
+    if counted and roles.ids is None and roles.times is None and not clues.is_distinct(grid, levels[0]):
+        roles.ids, roles.times = levels[:-1], levels[-1:]
+
+
+def _unnamed_time(grid: Grid, numeric: list[int], *, keyed: bool) -> list[int]:
+    """A time under a name of its own: open_time, a ruler such as x or wavelength, or a count within each series."""
+    if told := next(([at] for at in numeric if clues.tells_time(grid, at)), None):
+        return told
+    if numeric[:1] == [0]:
+        steps = np.diff(np.nan_to_num(grid.sample_numbers([0])[:, 0], posinf=0, neginf=0))
+        if len(steps) >= 16 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-2, atol=0):
+            return [0]
+    return [at for at in numeric[:1] if keyed and vocabulary.is_count(grid.keys[at]) and clues.counts(grid, at)]
 
 
 def _settle_points(
@@ -138,10 +197,16 @@ def _settle_points(
 ) -> None:
     """As far as the first rows can. `channels` are the collection's, and `settling` does the rest."""
     keys, counters = grid.keys, _counters(grid)
-    if not roles.times and source.options.time_column is None and roles.values is None and numeric[:1] == [0]:
-        steps = np.diff(np.nan_to_num(grid.sample_numbers([0])[:, 0], posinf=0, neginf=0))
-        if numeric[1:] and len(steps) >= 16 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-2, atol=0):
-            roles.times = [numeric.pop(0)]  # a ruler under some other name, such as x or wavelength
+    if roles.values is None and len(numeric) > 1:
+        spare = [at for at in numeric if keys[at] not in channels]
+        if not roles.times and source.options.time_column is None:
+            roles.times = _unnamed_time(grid, spare, keyed=bool(roles.ids or roles.keys))
+        if roles.times and roles.free(spare)[:1] == [0] and len(roles.free(numeric)) > 1 and clues.counts(grid, 0):
+            roles.others.append(0)  # it numbers the rows
+        numeric = roles.free(numeric)
+    doubtful = [at for at in roles.label or () if keys[at] in vocabulary.DOUBTFUL_LABELS and grid.kinds[at] == NUMBER]
+    if doubtful and not source.options.label_column and not clues.is_whole(grid.sample_numbers(doubtful)):
+        numeric, roles.label = numeric + doubtful, None
     if roles.label is None and roles.values is None and len(numeric) > 1:
         outcome = first_named(keys, numeric, ["target", "outcome"])
         roles.label = [at for at in outcome if clues.is_like_classes(grid.sample_numbers([at]))] or None
@@ -149,15 +214,13 @@ def _settle_points(
         calendar = (
             [*vocabulary.CALENDAR, "weekday", "dayofweek", "day_of_week", "week", "quarter"] if roles.times else []
         )
-        roles.values = [
-            at
-            for at in roles.free(sorted({*numeric, *in_runs}))
-            if keys[at] not in calendar and not vocabulary.is_time(keys[at])
-        ]
+        free = [at for at in roles.free(sorted({*numeric, *in_runs})) if keys[at] not in calendar]
+        roles.values = [at for at in free if keys[at] in channels or not _is_other_time(grid, at)]
+        roles.values = roles.values or [at for at in free if not vocabulary.is_time(keys[at])]
         if wanted := [at for at in roles.values if keys[at] in channels]:
             roles.values = wanted if len(wanted) == len(channels) else roles.values
     roles.keys = roles.free(roles.keys)
-    roles.others = roles.free(
+    roles.others += roles.free(
         at for at in range(len(keys)) if at not in counters and (grid.names[at] or grid.kinds[at] != EMPTY)
     )
 
@@ -165,13 +228,15 @@ def _settle_points(
 def guess(source: Source, grid: Grid, roles: Roles) -> None:
     keys, counters = grid.keys, _counters(grid)
     channels = {key_of(name) for name in source.target.channel_names or ()}
+    _take_levels(grid, roles)
     free = [at for at in roles.free(range(len(keys))) if at not in counters and keys[at] not in channels]
     if roles.label is None:
         roles.label = first_named(keys, free, vocabulary.LABELS) or None
     if roles.times is None:
         roles.times = _guess_times(grid, roles.free(free))
-        if not roles.times and 0 in free and not keys[0] and grid.kinds[0] == NUMBER:
-            roles.times = [0] if clues.rises(grid.sample_numbers([0])[:, 0]) else []
+        index = [at for at in free if keys[at] in (("", "index") if at == 0 else ("index_level_0",))]
+        if not roles.times and index and grid.kinds[index[0]] == NUMBER:
+            roles.times = index[:1] if clues.rises(grid.sample_numbers(index)[:, 0]) else []
     free = roles.free(free)
     sure = first_named(keys, free, vocabulary.IDS)
     things = [at for at in free if vocabulary.is_thing(keys[at]) and at not in sure]
@@ -183,8 +248,14 @@ def guess(source: Source, grid: Grid, roles: Roles) -> None:
     numeric = roles.values or [at for at in numeric if grid.names[at] or grid.kinds[at] != EMPTY]
     runs = _runs(grid, roles.values or unclaimed)
     runs = [run for run in runs if 2 * len(set(run.columns) & set(numeric)) >= len(run.columns)]
-    runs = runs if runs and 2 * sum(len(run.columns) for run in runs) > len(numeric) else []
+    sizes = [len(run.columns) for run in runs]
+    runs = runs if runs and 2 * sizes[0] * sizes.count(sizes[0]) > len(numeric) else []
     in_runs = {at for run in runs for at in run.columns}
+    if not roles.times and not runs and source.options.time_column is None:
+        # Times in a spelling that is not known must not pass for the ids of series that are a row each.
+        odd = [at for at in texts if at not in aside and clues.is_distinct(grid, at)]
+        roles.times = [at for at in odd if cells.matching(cells.strings(grid.sample(at)), r"\d:\d\d:\d\d").all()][:1]
+        texts = roles.free(texts)
     roles.keys = list(dict.fromkeys(at for at in sure + things + texts if at not in in_runs))
     if roles.channel is None and len(numeric) == 1 and len(roles.ids or ()) + len(roles.keys) > 1:
         roles.channel = first_named(keys, texts, vocabulary.CHANNELS)

@@ -45,9 +45,11 @@ def find_series(grid: Grid, roles: Roles, table: Table, ticks: Array | None) -> 
     ]
     roles.ids = named[:1] or leading
     groups = by(roles.ids)
+    # With no times, nothing shows that two series were joined, so each column that names a thing counts.
+    loose = ticks is None and bool(named) and grid.keys[named[0]] not in {*vocabulary.IDS} - {"item_id"}
     for at in keys + (roles.label or []):
         if (
-            groups.repeat is not None
+            (groups.repeat is not None or (loose and at in named))
             and at not in roles.ids
             and len((finer := by([*roles.ids, at])).offsets) > len(groups.offsets)
         ):
@@ -114,7 +116,8 @@ def are_channels(source: Source, grid: Grid, columns: list[int], length: int) ->
 def repeated(grid: Grid, roles: Roles, table: Table, groups: Groups) -> Invalid:
     assert groups.repeat and roles.times
     one, other = sorted(groups.rows(np.array([groups.repeat - 1, groups.repeat])).tolist())
-    time = fields.texts_of(table.cells[roles.times[0]][other : other + 1])[0].as_py()
+    fields.ids_of([table.cells[at][other : other + 1] for at in roles.ids or ()], lambda _: table.where(other))
+    time = " ".join(fields.texts_of(table.cells[at][other : other + 1])[0].as_py() for at in roles.times)
     return Invalid(
         "bad_times",
         f"{table.where(other)} has the time {quoted(time)}, as {table.where(one)} of the same series does. Set "
@@ -139,8 +142,9 @@ def described(source: Source, grid: Grid, roles: Roles, table: Table, groups: Gr
         if clash is None:
             columns[at] = table.cells[at].take(rows)
         elif [at] == roles.label and (roles.ids or source.options.label_column):
+            label = quoted(fields.texts_of(table.cells[at][clash : clash + 1])[0].as_py())
             raise ambiguous(
-                f"{table.where(clash)} has another label, in {grid.shown(at)}, than other rows of its series. "
+                f"{table.where(clash)} has the label {label}, in {grid.shown(at)}, unlike another row of its series. "
                 "Give each series one label, or set label_column to none."
             )
         else:

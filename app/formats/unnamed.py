@@ -17,10 +17,24 @@ def _counts_within(grid: Grid, key: int, time: int) -> bool:
     return len(steps) >= max(4, len(keys) / 2) and steps[0] > 0 and bool(np.allclose(steps, steps[0], rtol=1e-3))
 
 
+def _calendar(grid: Grid, numeric: list[int]) -> list[int]:
+    """The first columns, if they are a year, a month and as many smaller parts as make the rows rise."""
+    order = np.zeros(len(grid.sample(0)))
+    for at, (low, high) in enumerate([(1700, 2200), (1, 12), (1, 31), (0, 24), (0, 59)][: len(numeric) - 1]):
+        own = grid.sample_numbers([at])[:, 0]
+        if not (clues.is_whole(own) and ((low <= own) & (own <= high)).all()):
+            break
+        if clues.rises(order := 100 * order + own):
+            return [*range(at + 1)] if at and len(own) >= 8 else []
+    return []
+
+
 def _guess_times(source: Source, grid: Grid, roles: Roles, numeric: list[int]) -> None:
     """Without a header or dates, time is a second column that counts within the first, or a first that rises."""
     width, by_custom = len(grid.names), source.name.ending == "tsv" and not roles.layout
-    if width > 2 and 1 in numeric and not (by_custom and width > 3) and _counts_within(grid, 0, 1):
+    if numeric[:2] == [0, 1] and (calendar := _calendar(grid, numeric)):
+        roles.times = calendar
+    elif width > 2 and 1 in numeric and not (by_custom and width > 3) and _counts_within(grid, 0, 1):
         if width > 3 and not (roles.layout or roles.ids):
             raise ambiguous(
                 "Column 1 repeats while column 2 counts up, so a row may be a point of a series, or a whole one. "

@@ -10,12 +10,13 @@ def _words(text: str) -> list[str]:
 IDS = _words("id unique_id series_id item_id series_name ts_id seriesid uid series")
 THINGS = _words(
     "name key item sku ticker symbol machine device sensor station meter unit engine asset patient subject user store "
-    "trial run recording record instance case sequence"
+    "trial run recording record instance case sequence dept department country"
 )
 LABELS = _words(
     "label labels class class_label classlabel classval class_name class_id label_id category activity gesture species "
     "diagnosis fault fault_type anomaly is_anomaly"
 )
+DOUBTFUL_LABELS = _words("anomaly activity")  # which are measured, where they have fractions
 OUTCOMES = _words("target y outcome")  # a label beside a row of values, and often the value in a long table
 TIMES = _words(
     "timestamp datetime date_time time_stamp ds date time datum zeit fecha t ts times dates timestamps time_idx "
@@ -23,7 +24,10 @@ TIMES = _words(
     "millis period quarter week cycle frame tick"
 )
 CALENDAR = _words("year month day hour minute second")
-INDEXES = _words("index level_0 index_level_0 row row_id rowid row_number no nr")
+SHORT_CALENDARS = [*map(_words, ("yy mm dd hh mm ss", "yyyy mm dd hh mm ss", "year mo dy hr mn", "yr mo dy hr mn"))]
+PERIODS = _words("week wk quarter qtr")  # of a year
+DOUBTFUL_TIMES = _words("t ts period")  # also a temperature, that of the soil, and the period of a wave
+INDEXES = _words("index level_0 index_level_0 row row_id rowid row_number rownames no nr")
 CHANNELS = _words("channel variable dimension dim metric measurement parameter signal feature axis kind")
 VALUES = _words("value values y target val data")
 SUMMARIES = _words("total totals grand_total sum mean average avg")
@@ -49,13 +53,22 @@ _QUANTITY = re.compile(
 
 def is_thing(key: str) -> bool:
     """Whether a column names what was measured, such as machine_id."""
-    return key in THINGS or key.endswith("_id") or re.sub(r"_?(id|name|no|nr|number)$", "", key) in THINGS
+    return key in THINGS or key.endswith("_id") or re.sub(r"_?(id|name|no|nr|nbr|num|number)$", "", key) in THINGS
 
 
 def is_time(key: str) -> bool:
     return key in TIMES or bool(
         re.fullmatch(r"(t|time|timestamp|date|datetime)_(s|sec|seconds|ms|us|ns|min|h|utc)", key)
     )
+
+
+def mentions_time(key: str) -> bool:
+    """As close_time does, but also response_time, which is measured."""
+    return bool(re.search(r"(^|_)(time|timestamp|date|datetime|datum|unix|epoch|elapsed)(_|$)", key))
+
+
+def is_count(key: str) -> bool:
+    return bool(re.search(r"(^|_)(n|no|nr|num|number|idx|index|sample|step|point|seq|day|wk|week)(_|$)", key))
 
 
 def is_known(key: str) -> bool:

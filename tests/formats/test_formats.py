@@ -56,6 +56,7 @@ READINGS = [
         b"# caf\xe9\n@classLabel true 007 b\n@data\n1,?:3,4:007\n\n5:6:?\n",
         [{"values": [[1, None], [3, 4]], "label": "007"}, {"values": [[5], [6]]}],
     ),
+    ("f.ts", "@class_label true a\n@data\n1,2:a\n", [{"values": [1, 2], "label": "a"}]),
     ("f.ts", "@targetlabel true\n@data\n1,2:0.25\n", [{"values": [1, 2], "metadata": {"target": 0.25}}]),
     (
         "f.tsf",
@@ -144,7 +145,7 @@ def test_a_file_is_read_with_no_options(name, content, series):
 
 FAULTS = [
     ("f.ts", "@classLabel true a\n@data\n1,2:a\n3,4", "line 4 ends in '3,4'"),
-    ("f.ts", "@classLabel false\n@data\n1,2:1\n", "line 3: its channels differ"),
+    ("f.ts", "@classLabel false\n@data\n1,2:1\n", "line 3: its channels differ.* @classLabel"),
     ("f.ts", "@data\n1,2\n1,x\n", "line 3 has 'x'"),
     ("f.ts", "@data\n1,2\n1:2\n", "line 3 has 2 channels"),
     ("f.ts", "@data\n1:2\n1\n", "line 3 has 1 channel, but"),

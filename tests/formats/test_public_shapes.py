@@ -1,0 +1,161 @@
+"""Tables in the shapes that public data sets, instruments and other programs give them, filled with made-up numbers."""
+
+import json
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+
+from app.errors import Invalid
+from app.formats.source import Target
+from tests.reading import parquet, read, read_fully
+
+STEPS = [*range(40)]
+X, Y = (np.round(level + 9 * np.sin(np.arange(40) / 4 + level), 3).tolist() for level in (20, 60))
+HOURS = [datetime(2024, 1, 30) + timedelta(hours=at) for at in STEPS]
+HOURLY = [hour.isoformat() for hour in HOURS]
+MONTHLY = [datetime(1990 + at // 12, at % 12 + 1, 1).isoformat() for at in STEPS]
+QUARTERLY = [datetime(1990 + at // 4, at % 4 * 3 + 1, 1).isoformat() for at in STEPS]
+WEEKLY = [(datetime(2024, 1, 1) + timedelta(weeks=at)).isoformat() for at in STEPS]
+
+
+def table(head, row):
+    """In `row`, n counts the rows, x and y are values, h is an hour, and m and q are a month and a quarter."""
+    lines = (
+        row.format(n=n, n1=n + 1, x=X[n], y=Y[n], h=HOURS[n], m=month, q=quarter, qn=n % 4 + 1, unix=10**12 + n)
+        for n, month, quarter in zip(
+            STEPS, *(map(datetime.fromisoformat, one) for one in (MONTHLY, QUARTERLY)), strict=True
+        )
+    )
+    return "\n".join([head, *lines]).lstrip("\n")
+
+
+UNIX = [10**12 + at for at in STEPS]
+# Each holds X and Y: the header, a row, the names of the two, and their times.
+SHAPES = [
+    ("Date Time,p (mbar),T (degC)", "{h:%d.%m.%Y %H:%M:%S},{x},{y}", ["p (mbar)", "T (degC)"], HOURLY),
+    ("date,Value,Anomaly", "{h},{x},{y}", ["Value", "Anomaly"], HOURLY),
+    ("unix,date,a,b", "{unix},{h},{x},{y}", "ab", HOURLY),
+    ("instant,date,a,b", "{n1},{h},{x},{y}", "ab", HOURLY),
+    ("a,b,open_time,close_time", "{x},{y},{unix},{unix}9", "ab", UNIX),
+    ("time,a,response_time", "{n},{x},{y}", ["a", "response_time"], STEPS),
+    ("rownames,a,b", "{n1},{x},{y}", "ab", None),
+    ("xx,yy", "{x},{y}", ["xx", "yy"], None),
+    ("Date;Time;a;b;;", "{h:%d/%m/%Y;%H.%M.%S};{x};{y};;", "ab", HOURLY),
+    ("<DATE>,<TIME>,a,b", "{h:%Y%m%d,%H%M%S},{x},{y}", "ab", HOURLY),
+    ("", "{h:%Y%m%d %H%M%S};{x};{y}", None, HOURLY),
+    ("a,b,when", "{x},{y},{h}:000", "ab", HOURLY),
+    ("when,a,b", "{h:%a %b %d %H:%M:%S %Y},{x},{y}", "ab", HOURLY),
+    ("#YY MM DD hh mm a b\n#yr mo dy hr mn m/s m", "{h:%Y %m %d %H %M} {x} {y}", "ab", HOURLY),
+    ("YEAR,MO,DY,HR,a,b", "{h:%Y,%m,%d,%H},{x},{y}", "ab", HOURLY),
+    ("year,quarter,a,b", "{q.year},{qn},{x},{y}", "ab", QUARTERLY),
+    ("year,week,a,b", "2024,{n1},{x},{y}", "ab", WEEKLY),
+    ("week,a,b", "2024-W{n1:02},{x},{y}", "ab", WEEKLY),
+    ("period,a,b", "{m:%YM%m},{x},{y}", "ab", MONTHLY),
+    ("# monthly mean", "{m.year} {m.month} {x} {y}", None, MONTHLY),
+    ("'Elapsed time','a','b'\n'hh:mm:ss.mmm','mV','mV'", "'0:{n:02}.000',{x},{y}", "ab", STEPS),
+    ("'Time and date','a','b'", "'[{h:%H:%M:%S.000 %d/%m/%Y}]',{x},{y}", "ab", HOURLY),
+    (",a,b", "{n} days 00:00:00,{x},{y}", "ab", [86_400 * at for at in STEPS]),
+    ("time,a,b", "{n}:00:00,{x},{y}", "ab", [3600 * at for at in STEPS]),
+    ("% time a b", "{n} {x} {y}", "ab", STEPS),
+    ("Time (s)  a (V)  b (V)", "{n} {x} {y}", ["a (V)", "b (V)"], STEPS),
+    ("# Sampling rate 100 Hz", "{x} {y}", None, None),
+    ('"date","a","b"', '"{n1}","{h}",{x},{y}', "ab", HOURLY),
+    ("Price,Close,Open\nTicker,ACME,ACME\nDate,,", "{h},{x},{y}", ["Close", "Open"], HOURLY),
+    (",m1,m1\n,a,b", "{h},{x},{y}", "ab", HOURLY),
+    (",north,south\ntime,level,level", "{h},{x},{y}", ["north", "south"], HOURLY),
+    ("X,CH1,CH2,Start,Increment,\nSequence,V,A,-6e-03,1e-05", "{n},{x},{y},", ["CH1", "CH2"], STEPS),
+    ("x-axis,1,2\nsecond,Volt,Volt", "{n},{x},{y}", ["1 Volt", "2 Volt"], STEPS),
+    ("Format,Y,\nScale,0.001,\nProbe,10,10\nUnits,V,V\nOffset,0,0\nTIME,a,b", "{n},{x},{y}", "ab", STEPS),
+    ("lat,lon,height,zone\n52.5,13.4,38.0,GMT\n\ntime,a,b", "{h},{x},{y}", "ab", HOURLY),
+]
+
+
+@pytest.mark.parametrize(("head", "row", "names", "times"), SHAPES, ids=[one[0][:30] for one in SHAPES])
+def test_values_names_and_times_are_found(head, row, names, times):
+    series, file = read_fully("f.csv", table(head, row))
+    if len(series) == 1:
+        assert (series[0]["values"], file.channel_names) == ([X, Y], [*names])
+    else:
+        assert [one["values"] for one in series] == [X, Y]
+        assert [one.get("id") for one in series] == [*(names or [None, None])]
+    assert series[0].get("timestamps") == times
+
+
+def test_two_rows_of_names_are_joined_where_neither_is_enough():
+    series = read("f.csv", table(",m1,,m2,\ntime,a,b,a,b", "{n},{x},{y},{y},{x}"))
+    assert {one["id"]: one["values"] for one in series} == {"m1 a": X, "m1 b": Y, "m2 a": Y, "m2 b": X}
+
+
+def test_numbered_temperatures_are_not_points_of_a_row():
+    head = "date," + ",".join(f"T{at}" for at in range(1, 9))
+    assert [one["values"] for one in read("f.csv", table(head, "{h}" + ",{x},{y}" * 4))] == [X, Y] * 4
+
+
+def test_a_short_file_keeps_a_channel_that_is_named_like_a_time():
+    target = Target(channels=2, channel_names=["p", "T (degC)"])
+    assert read("f.csv", "time,p,T (degC)\n0,1,2\n1,3,4\n", target)[0]["values"] == [[1, 3], [2, 4]]
+
+
+def test_what_pandas_writes():
+    assert read("f.csv", table(",0", "{n},{x}")) == [{"values": X}]
+    assert read("f.csv", table(",0", "{h},{x}")) == [{"values": X, "timestamps": HOURLY}]
+    assert read("f.csv", table(",0", "{n},{n1}")) == [{"values": [*range(1, 41)]}]
+    timed = [{"values": X, "timestamps": UNIX}]
+    assert read("f.jsonl", table("", '{{"index": {unix}, "v": {x}}}')) == timed
+    assert read("f.json", json.dumps({"columns": ["v"], "index": UNIX, "data": [[x] for x in X]})) == timed
+    assert read("f.parquet", parquet({"v": X, "__index_level_0__": UNIX})) == timed
+    levels = {"v": X + Y, "__index_level_0__": [7] * 40 + [8] * 40, "__index_level_1__": STEPS * 2}
+    assert read("f.parquet", parquet(levels)) == [
+        {"id": "7", "values": X, "timestamps": STEPS},
+        {"id": "8", "values": Y, "timestamps": STEPS},
+    ]
+
+
+def test_pairs_of_a_time_and_a_value_are_one_series():
+    text = json.dumps([*zip(UNIX, X, strict=True)])
+    assert read("f.json", text) == [{"values": X, "timestamps": UNIX}]
+    assert read("f.json", text, layout="rows")[0] == {"values": [UNIX[0], X[0]]}
+
+
+KEYED = [
+    ("Store,Dept,Date,Sales", "1,1,{h},{x}", "1,2,{h},{y}", ["1/1", "1/2"]),
+    ("subject,trial,value", "1,1,{x}", "1,2,{y}", ["1/1", "1/2"]),
+    ("row_id,series_id,measurement_number,v", "0_{n},0,{n},{x}", "1_{n},1,{n},{y}", ["0", "1"]),
+]
+
+
+@pytest.mark.parametrize(("head", "first", "second", "ids"), KEYED)
+def test_series_below_one_another_stay_apart(head, first, second, ids):
+    series = read("f.csv", table(head, first) + "\n" + table("", second))
+    assert [(one["id"], one["values"]) for one in series] == [*zip(ids, [X, Y], strict=True)]
+
+
+def test_ids_and_gaps_of_wide_tables():
+    assert read("f.csv", '"V1","V2","V3"\n"H1","1.5","2"\n"H2","3",\n') == [
+        {"id": "H1", "values": [1.5, 2]},
+        {"id": "H2", "values": [3]},
+    ]
+    series = read("f.csv", "Series Name,Country Name,2001,2002\nGDP,A,..,1\nGDP,B,:,2\nGDP,C,--,3\n")
+    assert [(one["id"], one["values"]) for one in series] == [("A", [None, 1]), ("B", [None, 2]), ("C", [None, 3])]
+
+
+DOUBTS = [
+    ("T,RH", "{x},{y}", "column 'T' .* time_column", {"time_column": "none"}, [X, Y]),
+    (
+        "when,a,b",
+        "{h} EST,{x},{y}",
+        "line 2 has .* EST.* time_column",
+        {"time_column": "none", "layout": "columns"},
+        [X, Y],
+    ),
+    ("t,a,b,change", "{n},{x},{y},1%", "'1%'.* value_columns", {"value_columns": "a,b"}, [X, Y]),
+    ("AF3,F7,F3,O1,class", "{x},{y},{x},{y},{qn}", "'class'.* layout", {"layout": "long"}, [[X, Y, X, Y]]),
+]
+
+
+@pytest.mark.parametrize(("head", "row", "message", "options", "values"), DOUBTS)
+def test_a_doubt_names_the_option_that_settles_it(head, row, message, options, values):
+    with pytest.raises(Invalid, match=message):
+        read("f.csv", table(head, row))
+    assert [one["values"] for one in read("f.csv", table(head, row), **options)] == values
