@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from app.errors import Invalid, quoted
 from app.formats.dates import DATE_PATTERN
 from app.formats.source import ambiguous, bad_file
+from app.formats.vocabulary import MONTHS
 from app.kernels.jit import Array
 
 EMPTY, MISSING, NUMBER, DATE, TEXT, CODE = range(6)  # a code is a column of digits that are no amounts, such as 007
@@ -26,6 +27,8 @@ _GROUPING = " '\u00a0\u202f\u2009\u2019"
 _LIKE_A_NUMBER = (
     rf"(?i)^[-+\x{{2212}}(]?[$€£]?([.,]?\pN([\pN.,{_GROUPING}]*[\pN.])?(e[-+]?\d+)?|inf|infinity) ?[-)%€]?$"
 )
+# Whatever `DATE_PATTERN` matches has this in it. That pattern takes longer to compile than a sample takes to search.
+_LIKE_A_DATE = rf"(?i)\d[-/: tqmw]|\d\.\d+\.|{'|'.join(name for name in MONTHS if len(name) == 3)}"
 
 
 def strings(values: Any) -> pa.Array:
@@ -48,7 +51,8 @@ def or_null(texts: pa.Array) -> pa.Array:
 def kinds_of(texts: pa.Array) -> Array:
     """Of trimmed cells."""
     kinds = np.where(matching(texts, _LIKE_A_NUMBER), NUMBER, TEXT).astype(np.int8)
-    kinds[matching(texts, DATE_PATTERN)] = DATE
+    if matching(texts, _LIKE_A_DATE).any():
+        kinds[matching(texts, DATE_PATTERN)] = DATE
     kinds[pc.is_in(texts, strings(MISSING_MARKERS)).to_numpy(False)] = MISSING
     kinds[pc.binary_length(texts).to_numpy() == 0] = EMPTY
     return kinds
