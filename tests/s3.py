@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -20,9 +21,21 @@ _BUCKET = "wavekin"
 _PARTS = ("master", "volume", "filer", "s3")
 
 
-def free_ports(count):
+@contextmanager
+def reserved_ports(count):
+    """For servers that bind late, or start again. Meanwhile the system gives these ports to nobody else.
+
+    Linux lets a server with SO_REUSEADDR bind beside such a socket, which never listens. Other systems do not.
+    """
     with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+        sockets = [held.enter_context(socket.socket()) for _ in range(count)]
+        for one in sockets:
+            one.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            one.bind(("127.0.0.1", 0))
+        ports = [one.getsockname()[1] for one in sockets]
+        if sys.platform != "linux":
+            held.close()
+        yield ports
 
 
 def remove_sockets(ports):
@@ -35,8 +48,8 @@ def remove_sockets(ports):
 class Server:
     """`stop` and `start` act on the S3 gateway alone: the master behind it takes no writes for its first 15 s."""
 
-    def __init__(self, folder):
-        self._folder, self._processes, ports = folder, {}, free_ports(2 * len(_PARTS))
+    def __init__(self, folder, ports):
+        self._folder, self._processes = folder, {}
         self._http, self._grpc = (dict(zip(_PARTS, half, strict=True)) for half in (ports[::2], ports[1::2]))
         # Without static keys, a client would ask the cloud's metadata address for some.
         self.variables = {
@@ -120,6 +133,10 @@ class Server:
 
 @contextmanager
 def server():
-    with tempfile.TemporaryDirectory(prefix="wavekin-s3-") as folder, closing(Server(Path(folder))) as one:
+    with (
+        tempfile.TemporaryDirectory(prefix="wavekin-s3-") as folder,
+        reserved_ports(2 * len(_PARTS)) as ports,
+        closing(Server(Path(folder), ports)) as one,
+    ):
         one.start()
         yield one

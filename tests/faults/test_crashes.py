@@ -28,11 +28,11 @@ ODDS = (3, 3, 2, 2, 1, 1)
 
 
 class Fleet:
-    def __init__(self, config, variables, folder):
+    def __init__(self, config, variables, folder, ports):
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload([processes.__name__])
         self._config, self._variables, self._folder = config, variables, folder
-        self.ports, self.log = s3.free_ports(2), folder / "log"
+        self.ports, self.log = ports, folder / "log"
         self._processes = {}
 
     def start(self, number, machine=None):
@@ -100,7 +100,8 @@ def test_no_kill_loses_halves_or_revives_a_write(request, tmp_path, back_end):
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(config)))
         database.migrate()
-        fleet = stack.enter_context(closing(Fleet(config, variables, tmp_path)))
+        ports = stack.enter_context(s3.reserved_ports(2))
+        fleet = stack.enter_context(closing(Fleet(config, variables, tmp_path, ports)))
         for number in range(len(ROLES)):
             fleet.start(number)
         writers, others = clients_of(fleet.ports, seed)
