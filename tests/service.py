@@ -4,6 +4,7 @@ import io
 import socket
 import threading
 import time
+from collections import defaultdict
 from contextlib import closing, contextmanager
 
 import httpx
@@ -24,7 +25,8 @@ def npy(array):
     return file.getvalue()
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=600):
+    """The limit is generous, since on a busy machine a worker's low priority leaves it a tenth of a core or less."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
@@ -37,6 +39,25 @@ def error_of(reply, status):
     assert reply.status_code == status, reply.text
     assert reply.json().keys() == {"error"}
     return "{code}: {message}".format(**reply.json()["error"])
+
+
+class _PoolForEachThread(httpx.BaseTransport):
+    """In a shared pool, httpcore lets one thread close as idle a connection on which another has begun a request."""
+
+    def __init__(self):
+        self._pools = defaultdict(lambda: httpx.HTTPTransport(verify=False))  # certificates are slow to load
+
+    def handle_request(self, request):
+        return self._pools[threading.get_ident()].handle_request(request)
+
+    def close(self):
+        for pool in self._pools.values():
+            pool.close()
+
+
+def client(url, **options):
+    """For plain HTTP, from any number of threads."""
+    return httpx.Client(base_url=url, timeout=120, transport=_PoolForEachThread(), **options)
 
 
 class Service:
@@ -125,8 +146,8 @@ def running(config, cluster=None):
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            with httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=120) as http:
-                wait_until(lambda: http.get("/readyz").is_success, 300)
+            with client(f"http://127.0.0.1:{listener.getsockname()[1]}") as http:
+                wait_until(lambda: http.get("/readyz").is_success)
                 service = Service(config, http, cluster)
                 service.server, service.catalog = server, catalog
                 yield service

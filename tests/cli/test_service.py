@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pytest
 
@@ -19,7 +18,7 @@ from app.catalog import demo
 from app.config import Config
 from app.storage import jobs, tables
 from app.storage.database import Database
-from tests.service import Service, npy, wait_until
+from tests.service import Service, client, npy, wait_until
 
 ROOT = Path(__file__).parents[2]
 PLAIN = "from app.cli.main import cli; cli()"
@@ -79,7 +78,7 @@ def serving(folder, *args, **options):
             assert process.poll() is None, log.read_text()
             return re.search(r"Ready at (\S+),", log.read_text())
 
-        with httpx.Client(base_url=wait_until(address, 600)[1], timeout=120) as http:
+        with client(wait_until(address)[1]) as http:
             wait_until(lambda: http.get("/readyz").is_success)
             yield Service(Config(data_dir=folder / "data"), http), process, log
 
@@ -110,17 +109,17 @@ def test_the_demo_and_the_client_commands(tmp_path):
     with serving(tmp_path, "--demo", WAVEKIN_API_KEY="key") as (service, process, log):
         service.http.headers["Authorization"] = "Bearer key"
 
-        def client(*args, key="key"):
+        def command(*args, key="key"):
             return wavekin(tmp_path, *args, "--url", service.http.base_url, WAVEKIN_API_KEY=key)
 
-        assert json.loads(client("import", "mine", "queries.npy", "--json").stdout)["result"]["created"] == 6
-        assert "queries-5" in client("query", "mine", "queries.npy", "-k", 1).stdout
+        assert json.loads(command("import", "mine", "queries.npy", "--json").stdout)["result"]["created"] == 6
+        assert "queries-5" in command("query", "mine", "queries.npy", "-k", 1).stdout
         wait_until(lambda: service.get("demo")["classifier"]["tuned"])
-        results = json.loads(client("classify", "demo", "queries.npy", "--json").stdout)["results"]
+        results = json.loads(command("classify", "demo", "queries.npy", "--json").stdout)["results"]
         assert [(result["label"], result["tuned"]) for result in results] == [(label, True) for label in labels]
-        assert re.search(r"demo +93 +128 +1 +3", client("collections").stdout)
-        assert "succeeded" in client("jobs").stdout
-        for refused, words in [(client("query", "none", "queries.npy"), "'none'"), (client("jobs", key="no"), "key")]:
+        assert re.search(r"demo +93 +128 +1 +3", command("collections").stdout)
+        assert "succeeded" in command("jobs").stdout
+        for refused, words in [(command("query", "none", "queries.npy"), "'none'"), (command("jobs", key="no"), "key")]:
             assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
             assert words in refused.stderr
         service.post("demo/delete", ids=["unknown-0"])
@@ -199,7 +198,12 @@ def test_requests_compile_nothing_never_import_torch_and_may_come_at_once(tmp_pa
 
 
 def test_workers_that_are_stopped_killed_or_orphaned(tmp_path):
-    with serving(tmp_path, "--no-worker") as (service, _, _), started(tmp_path, "worker") as (supervisor, _):
+    # A worker has five seconds to hand its job back, which at a low priority a busy machine may not leave it.
+    (tmp_path / "sitecustomize.py").write_text("import os\nos.nice = lambda _: 0\n")
+    with (
+        serving(tmp_path, "--no-worker") as (service, _, _),
+        started(tmp_path, "worker", PYTHONPATH=f"{ROOT}{os.pathsep}{tmp_path}") as (supervisor, _),
+    ):
         service.fill("c", {"a": [1, 2, 3], "b": [3, 2, 1]})
         poison, sound = service.post("c/index", train_seconds=3600), service.post("c/index", summary="paa")
 

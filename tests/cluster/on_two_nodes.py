@@ -17,7 +17,7 @@ import pytest
 from app.cluster import open_catalog
 from app.config import Config
 from tests import nodes
-from tests.service import Service, error_of, wait_until
+from tests.service import Service, client, error_of, wait_until
 from tests.twins import Twins, without_stats
 
 _SERIES = 600
@@ -42,10 +42,10 @@ def twins(cluster):
     variables = os.environ | {"WAVEKIN_RAY_ADDRESS": nodes.ADDRESS}
     with (
         subprocess.Popen(command, env=variables) as server,
-        httpx.Client(base_url="http://127.0.0.1:8000", timeout=120) as http,
+        client("http://127.0.0.1:8000") as http,
     ):
         try:
-            wait_until(lambda: _is_ready(http), 600)
+            wait_until(lambda: _is_ready(http))
             twins = Twins(Service(config, http, open_catalog(config).cluster))
             wait_until(lambda: twins.service.request("GET", "many/series").is_success)
             yield twins

@@ -135,7 +135,7 @@ class Stack:
         for name in names:
             if check := self.services[name].get("healthcheck"):
                 time.sleep(0 if "start_period" in check else _seconds(check["interval"]))
-                wait_until(lambda name=name: self._is_healthy(name), 600)
+                wait_until(lambda name=name: self._is_healthy(name))
             else:
                 assert self.processes[name].wait(300) == 0, self.log(name)
 

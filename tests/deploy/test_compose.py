@@ -25,7 +25,7 @@ from obstore.store import S3Store
 from tests.deploy.stack import ROOT, Stack, image_variables, model
 from tests.disks import mounted
 from tests.programs import needed
-from tests.service import Service
+from tests.service import Service, client
 
 CLUSTER = {"WAVEKIN_RAY_ADDRESS": "ray-head:6379"}
 
@@ -108,9 +108,9 @@ def stack():
         yield stack
 
 
-def greets(address, port):
+def greets(address, port, seconds):
     """Whether a server of HTTP/2, and so of gRPC, lets a client without TLS begin."""
-    with socket.create_connection((address, port), timeout=2) as line, suppress(TimeoutError, ConnectionError):
+    with socket.create_connection((address, port), seconds) as line, suppress(TimeoutError, ConnectionError):
         line.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         return line.recv(9)[3:4] == b"\x04"  # a SETTINGS frame
     return False
@@ -121,8 +121,8 @@ def admin_key(stack):
     return stack.execute("api", *shown.split()).decode().strip()
 
 
-def client(stack, key):
-    return httpx.Client(base_url=f"http://{stack.address['api']}:8000", headers={"Authorization": f"Bearer {key}"})
+def bearing(stack, key):
+    return client(f"http://{stack.address['api']}:8000", headers={"Authorization": f"Bearer {key}"})
 
 
 def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_path):
@@ -130,14 +130,14 @@ def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_
     stack.up("api", "worker")
     first_key, url = admin_key(stack), f"http://{stack.address['api']}:8000"
 
-    assert httpx.get(f"{url}/v1/collections").status_code == 401
-    assert httpx.get(f"http://{stack.address['s3']}:8333/wavekin").status_code == 403
+    assert httpx.get(f"{url}/v1/collections", timeout=120).status_code == 401
+    assert httpx.get(f"http://{stack.address['s3']}:8333/wavekin", timeout=120).status_code == 403
     with pytest.raises(psycopg.OperationalError, match="password"):
         psycopg.connect(host=stack.address["postgres"], user="wavekin", password="wavekin")
     listening = [one.laddr for one in psutil.Process(stack.processes["s3"].pid).net_connections() if not one.raddr]
     assert {port for address, port in listening if address == stack.address["s3"]} == {8333, 18333}
-    assert greets(*next(one for one in listening if one.port == 18888))  # the filer, inside its container
-    assert not greets(stack.address["s3"], 18333)
+    assert greets(*next(one for one in listening if one.port == 18888), 120)  # the filer, inside its container
+    assert not greets(stack.address["s3"], 18333, 2)
     with socket.create_connection((stack.address["s3"], 18333), timeout=2) as line:
         with pytest.raises(OSError) as refused:
             ssl.create_default_context().wrap_socket(line, server_hostname="s3")
@@ -145,7 +145,7 @@ def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_
 
     job = json.loads(stack.execute("api", "wavekin", "import", "walks", str(file), "--url", url, "--json"))
     assert job["state"] == "succeeded"
-    with client(stack, first_key) as http:
+    with bearing(stack, first_key) as http:
         reader = Service(None, http).post("/v1/keys", role="read")["key"]
     backup = stack.execute("api", "wavekin", "backup", "-")
 
@@ -159,9 +159,9 @@ def test_the_stack_starts_from_nothing_serves_and_moves_to_a_new_one(stack, tmp_
     stack.run("migrate", "wavekin", "restore", "-", input=backup)
     stack.up("api")
     assert admin_key(stack) != first_key
-    with client(stack, reader) as http:
+    with bearing(stack, reader) as http:
         assert Service(None, http).nearest("walks", series[7], k=1) == [("walks-7", 0)]
-    with client(stack, first_key) as http:
+    with bearing(stack, first_key) as http:
         assert http.get("/v1/collections").status_code == 401
 
 
