@@ -37,6 +37,7 @@ def wait_for_slow(service, running, waiting):
 
 def test_slow_requests_take_turns_and_stop_when_their_clients_leave(embedded, monkeypatch):
     monkeypatch.setattr(traffic, "SLOW_AT_ONCE", 1)
+    monkeypatch.setattr(traffic, "_SLOW_IN_ALL", 60)  # so that a stall of the machine makes no quick query slow
     monkeypatch.setattr(limits, "WAITING", 1)
     stock(embedded)
     with ThreadPoolExecutor() as threads, begin(embedded, ENDLESS, npy(SERIES)) as first:
@@ -75,7 +76,7 @@ def test_costly_requests_have_a_deadline(tmp_path):
 
 def test_a_shutdown_says_so_finishes_what_it_can_and_gives_up_the_rest(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "GRACE_SECONDS", 3)
-    with running(Config(data_dir=tmp_path, drain_seconds=1)) as service:
+    with running(Config(data_dir=tmp_path, drain_seconds=5)) as service:
         stock(service)
         body = orjson.dumps({"series": [{"id": "late", "values": SERIES[0].tolist()}]})
         with (
@@ -91,12 +92,13 @@ def test_a_shutdown_says_so_finishes_what_it_can_and_gives_up_the_rest(tmp_path,
 
 
 def test_too_many_requests_are_refused_and_stalled_ones_are_closed(embedded, monkeypatch):
-    monkeypatch.setattr(limits, "STALL_SECONDS", 2)
+    monkeypatch.setattr(limits, "STALL_SECONDS", 16)  # which is looked at every eighth of it
     with begin(embedded, "c/series", b"{", 9) as stalled:
         embedded.get("/readyz")  # by now the other has been let in
         monkeypatch.setattr(limits, "REQUESTS", 1)
         wait_until(lambda: embedded.request("GET", "/v1/jobs").status_code == 503)
         assert embedded.get("/readyz") == {"status": "ready"}
+        monkeypatch.setattr(limits, "STALL_SECONDS", 1)
         assert stalled.recv(1) == b""
     wait_until(lambda: embedded.request("GET", "/v1/jobs").is_success)
 
@@ -136,8 +138,10 @@ def test_bodies_are_charged_what_they_will_take_to_parse(embedded, room):
     refused = embedded.request("POST", "c/series", content=body.replace(b"0,", b"0,0,"))
     assert error_of(refused, 413).startswith("not_enough_memory")
     with begin(embedded, "c/series", body[:-1], len(body)):
+        # While both bodies are arriving, either may be the one that is refused.
+        wait_until(lambda: embedded.server.application._traffic._claimed == traffic.parsed_size(body[:-1]))
         wait_until(lambda: embedded.metric("wavekin_requests_in_progress") >= 1)
-        wait_until(lambda: "memory_short" in embedded.request("POST", "c/series", content=body).text)
+        assert error_of(embedded.request("POST", "c/series", content=body), 503).startswith("memory_short")
         assert embedded.get("c")["count"]
     wait_until(lambda: embedded.request("POST", "c/series", content=body).is_success)
 

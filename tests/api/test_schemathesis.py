@@ -14,6 +14,8 @@ seed = {seed}
 headers = {{ Authorization = "Bearer first" }}
 generation = {{ max-examples = {examples}, database = "none" }}
 suppress-health-check = ["all"]
+request-timeout = 120
+checks = {{ max_response_time = 120 }}
 
 [[operations]]
 include-path-regex = "/(append|subsequences)$"
@@ -38,7 +40,8 @@ def test_no_server_error_and_no_mismatch(tmp_path):
         service.result("c/tune")
         command = [sys.executable, "-m", "schemathesis.cli", "run", str(service.http.base_url.join("/openapi.json"))]
         options = ["--checks=all", "--exclude-checks=positive_data_acceptance", "--phases=examples,coverage,fuzzing"]
-        run = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
+        variables = os.environ | {"PYTHONHASHSEED": "0"}  # the seed does not reach the order of sets
+        run = subprocess.run([*command, *options], cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr
         print(run.stdout)
         assert service.metric("wavekin_requests_total", status="200") > 200

@@ -17,7 +17,7 @@ from workers import compacting, loop
 
 HASTE = {
     jobs: {"LEASE_SECONDS": 2.0},
-    garbage: {"RETIRED_SECONDS": 5.0, "UNNAMED_SECONDS": 10.0},
+    garbage: {"RETIRED_SECONDS": 5.0, "UNNAMED_SECONDS": 10.0, "PIN_SECONDS": 6.0},  # a pin comes within the grace
     cache: {"PRUNE_SECONDS": 1.0},
     loop: {"_SWEEP_SECONDS": 0.5, "_CALM_SECONDS": 0.0},
     planner: {"MOST_COMMITS": 32, "_QUIET_SECONDS": 0.2, "_LONGEST_WAIT": 0.5, "_RETRY_SECONDS": 0.0},

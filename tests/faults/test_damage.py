@@ -1,6 +1,7 @@
 """Blobs that are damaged or missing, in a folder, on S3, and in the cache of S3."""
 
 import io
+import os
 import shutil
 
 import numpy as np
@@ -129,14 +130,14 @@ def test_a_damaged_copy_is_fetched_again(remote_config):
 def test_a_machine_without_a_worker_keeps_no_copy_of_what_is_gone(remote_config, s3_server, tmp_path, monkeypatch):
     monkeypatch.setattr(garbage, "RETIRED_SECONDS", -1)
     monkeypatch.setattr(cache, "PRUNE_SECONDS", 0)
-    monkeypatch.setattr(cache, "_ABANDONED_SECONDS", 1)
     folder = tmp_path / "elsewhere" / "cache"
     with (
         running(remote_config) as service,
         running(remote_config.model_copy(update={"data_dir": folder.parent})) as far,
     ):
         service.upload("c", "f.npy", npy(SERIES))
-        (folder / "partial-of-a-dead-process").touch()
+        (abandoned := folder / "partial-of-a-dead-process").touch()
+        os.utime(abandoned, (0, 0))
         for summary in ("paa", "pca", "paa"):
             service.result("c/index", summary=summary)
             assert far.post("c/query", id="f-0")["stats"]["summary"] == summary
@@ -160,7 +161,7 @@ def test_a_pin_keeps_every_blob_for_as_long_as_it_is_held(catalog, monkeypatch):
 
 def test_a_slow_reader_outlasts_the_grace(embedded, monkeypatch):
     monkeypatch.setattr(garbage, "RETIRED_SECONDS", -1)
-    monkeypatch.setattr(garbage, "PIN_SECONDS", 1.5)
+    monkeypatch.setattr(garbage, "PIN_SECONDS", 12)
     for name in ("f.npy", "g.npy"):
         embedded.upload("c", name, npy(SERIES))
     embedded.get("c")

@@ -63,12 +63,16 @@ def serves_again(service):
 @pytest.mark.parametrize("config", ["postgres"], indirect=True)
 def test_without_postgres_requests_get_503_and_a_job_waits(service, postgres_url, how):
     service.upload("c", "f.npy", npy(SERIES[1:]))
-    job, begun, gone = service.post("c/index", summary="paa"), threading.Event(), threading.Event()
+    job = service.post("c/index", summary="paa")
+    begun, gone, ended = (threading.Event() for _ in range(3))
 
     def index(task):
         begun.set()
         gone.wait()
-        HANDLERS["index"](task)
+        try:
+            HANDLERS["index"](task)
+        finally:
+            ended.set()
 
     with service.worker({"index": index}) as (worker, catalog), ThreadPoolExecutor(1) as thread:
         working = thread.submit(worker.run_next)
@@ -80,6 +84,7 @@ def test_without_postgres_requests_get_503_and_a_job_waits(service, postgres_url
             changes = [upsert("a"), upsert("b", headers={"Idempotency-Key": "k"}), an_import(), ("PUT", "d", {})]
             assert refusals(service, 12 * (reads + changes)) <= {"database_unavailable", "store_busy"}
             assert service.request("GET", "/healthz").is_success
+            assert ended.wait(60)  # or a database that thaws in time would let the job succeed
         assert working.result(60)
         serves_again(service)
         with catalog.database.reading() as tx:
@@ -119,7 +124,9 @@ def test_a_blob_in_many_parts_goes_to_s3_and_back(remote_config):
         assert blobs.read(blobs.put(io.BytesIO(content))).to_pybytes() == content
 
 
-def test_a_writer_that_is_stuck_holds_up_writes_alone(service):
+def test_a_writer_that_is_stuck_holds_up_writes_alone(service, monkeypatch):
+    if service.config.database_url:  # Postgres has a fifth of this to report the lock, or it passes for silent
+        monkeypatch.setattr(waiting, "SECONDS", 5.0)
     service.fill("c", {"a": SERIES[1]})
     with service.worker() as (_, catalog), catalog.changing(catalog.current("c")):
         assert refusals(service, [upsert("b"), *3 * [upsert("c", headers={"Idempotency-Key": "k"})]]) == {"store_busy"}
@@ -129,11 +136,11 @@ def test_a_writer_that_is_stuck_holds_up_writes_alone(service):
 
 @pytest.mark.parametrize("config", ["postgres"], indirect=True)
 def test_only_a_patient_transaction_waits_for_a_long_statement(catalog, monkeypatch):
-    monkeypatch.setattr(waiting, "SECONDS", 0.3)
     with catalog.database.reading(patient=True) as tx:
+        monkeypatch.setattr(waiting, "SECONDS", 0.3)  # only now, since nothing is patient until it has begun
         tx.exec_driver_sql("SELECT pg_sleep(0.8)")
     with pytest.raises(Outage), catalog.database.reading() as tx:
-        tx.exec_driver_sql("SELECT pg_sleep(0.8)")
+        tx.exec_driver_sql("SELECT pg_sleep(30)")
 
 
 def test_no_number_of_outages_fails_a_job(embedded):

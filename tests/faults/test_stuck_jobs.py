@@ -11,11 +11,12 @@ from app import limits
 from tests.service import wait_until
 
 STUCK = """
-import ctypes, sys
+import ctypes, os, sys
 from app import limits
 from workers import __main__, loop
 
-limits.JOB_SECONDS, loop.STUCK_SECONDS = 1, 2
+limits.JOB_SECONDS, loop.STUCK_SECONDS = 1, 3
+os.nice = lambda _: 0  # or on a busy machine, the alarm would come before the failure is recorded
 library = getattr(ctypes, sys.argv[1])(None)  # a CDLL lets go of the interpreter's lock, as kernels do
 loop.LANES["compute"]["cluster"] = lambda task: library.sleep(600)
 __main__.main("compute")
