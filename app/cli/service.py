@@ -8,8 +8,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 
 from threadpoolctl import threadpool_limits
 
@@ -68,13 +68,25 @@ def _prepare() -> None:
     gc.freeze()  # numba leaves a million objects, which each full collection would walk
 
 
-def _server(catalog: Catalog, config: Config, seat: Seat, on_ready: Callable[[], None]) -> Server:
+def _end_if_loading(server: Server, status: int) -> None:
+    """An ordinary exit frees LLVM's state under the thread that is compiling, which then crashes the process."""
+    if not server.application.keeper.ready.is_set():
+        os._exit(status)
+
+
+@contextmanager
+def _server(catalog: Catalog, config: Config, seat: Seat, on_ready: Callable[[], None]) -> Iterator[Server]:
     capacity.use_one_heap()
     threadpool_limits(1, "blas")  # requests already have a thread each
     server = Server(catalog, config, seat)
     signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises the signal again once it has shut down
-    server.application.start(_prepare, on_ready)
-    return server
+    try:
+        server.application.start(_prepare, on_ready)
+        yield server
+    except KeyboardInterrupt:
+        _end_if_loading(server, 128 + signal.SIGINT)
+        raise
+    _end_if_loading(server, 0)
 
 
 def serve(host: str, port: int, processes: int, *, worker: bool, with_demo: bool) -> None:
@@ -97,7 +109,8 @@ def serve(host: str, port: int, processes: int, *, worker: bool, with_demo: bool
             logger.info("Ready at %s, with data in %s", address, config.data_dir)
 
         try:
-            _server(catalog, config, Seat(0, processes, board.fileno() if replicas else -1), on_ready).run([listener])
+            with _server(catalog, config, Seat(0, processes, board.fileno() if replicas else -1), on_ready) as server:
+                server.run([listener])
         finally:
             stopping.set()
             if supervisor.is_alive():
@@ -107,13 +120,13 @@ def serve(host: str, port: int, processes: int, *, worker: bool, with_demo: bool
 def _replicate(listener: int, board: int, processes: int, number: int) -> None:
     """One more API process on the same socket. It takes no connection until it is ready."""
     catalog, seat = _open(config := Config()), Seat(number, processes, board)
-    server = _server(catalog, config, seat, lambda: logger.info("Another API process is ready"))
-    follow_supervisor(lambda: server.handle_exit(signal.SIGTERM, None))
-    while not server.application.keeper.ready.wait(0.1):
-        if server.should_exit:
-            return
-    with closing(catalog.database), suppress(KeyboardInterrupt):
-        server.run([socket.socket(fileno=listener)])
+    with _server(catalog, config, seat, lambda: logger.info("Another API process is ready")) as server:
+        follow_supervisor(lambda: server.handle_exit(signal.SIGTERM, None))
+        while not server.application.keeper.ready.wait(0.1):
+            if server.should_exit:
+                return
+        with closing(catalog.database), suppress(KeyboardInterrupt):
+            server.run([socket.socket(fileno=listener)])
 
 
 def work() -> None:

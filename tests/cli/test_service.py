@@ -192,6 +192,7 @@ def test_requests_compile_nothing_never_import_torch_and_may_come_at_once(tmp_pa
             service.post(f"{name}/evaluations"), service.post(f"{name}/clusterings", filter={"label": "A"})
             service.post(f"{name}/delete", filter={"label": "B"})
             service.call("DELETE", name)
+        wait_until(lambda: re.search(r'"DELETE".*/doubles".*\n', log.read_text()))  # a line follows its reply
         logged = [json.loads(line) for line in log.read_text().removeprefix(before).splitlines()]
         assert {(line["logger"], line["level"]) for line in logged} == {("wavekin.requests", "INFO")}
         assert "torch!" not in before
@@ -245,11 +246,19 @@ def test_a_second_api_process_sees_every_write_and_the_writes_outlast_a_kill(tmp
         assert service.get("c")["count"] == 30
 
 
-def test_a_server_that_is_still_compiling_stops_when_told(tmp_path):
-    with started(tmp_path, "serve", "--port", "0", NUMBA_CACHE_DIR=str(tmp_path / "cold")) as (process, log):
+@pytest.mark.parametrize(("told", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
+def test_a_server_that_is_still_compiling_stops_when_told(tmp_path, told, status):
+    program = f"""
+import atexit, os, signal
+atexit.register(os.abort)  # an ordinary exit crashes the compiler only now and then
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would hand on "ignore"
+{PLAIN}
+"""
+    cold = str(tmp_path / "cold")
+    with started(tmp_path, "serve", "--port", "0", program=program, NUMBA_CACHE_DIR=cold) as (process, log):
         wait_until(lambda: "Loading the kernels" in log.read_text())
-        process.terminate()
-        assert process.wait(60) == 0
+        process.send_signal(told)
+        assert process.wait(60) == status
         assert not children(process)
 
 
