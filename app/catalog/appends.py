@@ -15,7 +15,7 @@ from app.catalog.collection import Collection
 from app.catalog.settings import Settings
 from app.catalog.snapshot import Snapshot
 from app.catalog.validation import check_batch
-from app.errors import Conflict, Invalid, quoted
+from app.errors import Conflict, Invalid, counted, quoted
 from app.formats.batch import Batch
 from app.formats.times import KINDS, UNSTAMPED, Clock, Pace, Stamps, Time, clock_at
 from app.storage.replies import Once
@@ -133,8 +133,8 @@ def append(catalog: Catalog, name: str, batch: Batch, at: int, once: Once | None
     def write(change: Change) -> writes.Reply:
         appends = Appends(change.collection)
         if (length := appends.length(series_id)) != at:
-            message = f"at is {at}, but {quoted(series_id)} has {length} points. Send what follows those, at {length}."
-            raise Conflict("append_conflict", message)
+            message = f"at is {at}, but {quoted(series_id)} has {counted(length, 'point')}."
+            raise Conflict("append_conflict", f"{message} Send what follows those, at {length}.")
         appends.part(change.collection.settings, batch)
         writes.commit(change, staged, writes.Effect(no_toll(change.collection), Counter()))
         return {"id": series_id, "length": appends.length(series_id)}

@@ -19,7 +19,7 @@ from app.catalog.settings import Settings, Strict, Text
 from app.catalog.snapshot import Snapshot
 from app.catalog.table import Columns
 from app.catalog.validation import check_values
-from app.errors import Invalid, quoted
+from app.errors import Invalid, counted, quoted
 from app.formats.batch import Values
 from app.formats.times import NUMBER, Stamps
 from app.kernels.jit import Array
@@ -71,8 +71,8 @@ def _channels(settings: Settings, asked: list[Any] | None, count: int) -> list[i
 
 def _given(query: Values, channels: list[int]) -> Array:
     if query.channels != len(channels):
-        message = f"The query has {query.channels} channels, and the search {len(channels)}. Name its own in channels."
-        raise Invalid("channels_mismatch", message)
+        message = f"The query has {counted(query.channels, 'channel')}, and the search {len(channels)}."
+        raise Invalid("channels_mismatch", f"{message} Name its own in channels.")
     return query.points.reshape(query.channels, -1)
 
 
@@ -87,7 +87,8 @@ def _stored(snapshot: Snapshot, series_id: str, asked: SubsequenceSearch, channe
     start, stop = asked.start or 0, stored.length if asked.stop is None else asked.stop
     if not start < stop <= stored.length:
         raise Invalid(
-            "bad_slice", f"start and stop must mark some of the {stored.length} points of {quoted(asked.id)}."
+            "bad_slice",
+            f"start and stop must mark some of the {counted(stored.length, 'point')} of {quoted(asked.id)}.",
         )
     _check_size((stop - start) * len(channels))
     return stored.cut(start, stop).values[channels]
