@@ -163,7 +163,8 @@ def protocol_with(shortcut: Shortcut) -> type[HttpToolsProtocol]:
                     self._held = data  # the keep-alive timer ends a connection that stalls here
                     return
                 staying = self.deadline == math.inf  # or the reply must say that the connection closes
-                if staying and len(data) - end == head.content_length and (reply := shortcut.reply(head, data[end:])):
+                whole = len(data) - end == head.content_length
+                if staying and whole and (reply := shortcut.reply(head, data[end:], self.client)):
                     self.transport.write(reply)
                     if (now := self.loop.time()) > self._armed_at + 1 or not self.timeout_keep_alive_task:
                         self._armed_at = now

@@ -28,6 +28,7 @@ from app.storage.lookout import Lookout
 PATH = re.compile(rf"/v1/collections/({NAME_PATTERN[1:-1]})/(query|classify)(/batch)?")
 
 _QUICK_SECONDS = 5e-4  # a query that takes no longer may run on the event loop
+_ALONE_SECONDS = 2e-3  # and so may one this long, while no other connection has queries that it would hold up
 _FILTERED = 2  # a query with a filter may take so many times as long, and until one is timed is taken to
 
 
@@ -41,6 +42,7 @@ class SearchRoutes:
         self._catalog, self._lookout, self._traffic = catalog, lookout, traffic
         self._took: dict[tuple[Any, ...], float] = {}  # a moving average of seconds, for each kind of plain query
         self._quick_routes: dict[str, re.Match[str]] = {}  # by path: those whose last query was answered at once
+        self._last_client: object = None  # of the last query that was taken up
 
     def _reply(self, name: str, snapshot: Snapshot | None, asked: Asked, classify: bool, batch: bool) -> bytes:
         results = search.answer(snapshot or self._catalog.current(name), asked.search, asked.series, classify=classify)
@@ -56,7 +58,9 @@ class SearchRoutes:
         self._took[kind] = 0.9 * self._took.get(kind, took) + 0.1 * took
         return reply
 
-    def _at_once(self, name: str, asked: Asked, classify: bool, keys_revision: int | None) -> bytes | None:
+    def _at_once(
+        self, name: str, asked: Asked, classify: bool, client: object, keys_revision: int | None
+    ) -> bytes | None:
         """A hand-off would double the time of a quick query, so one runs right here if nothing in it can block.
 
         It runs while the database is asked whether the snapshot and the keys are current, and counts only if so.
@@ -65,7 +69,8 @@ class SearchRoutes:
         took = self._took.get(_kind_of(name, options, filtered=False), 1)
         if options.filter:
             took = self._took.get(_kind_of(name, options, filtered=True), took)
-        snapshot = self._catalog.at_hand(name) if took < _QUICK_SECONDS and search.is_plain(options, classify) else None
+        quick = took < _QUICK_SECONDS or (took < _ALONE_SECONDS and client == self._last_client)
+        snapshot = self._catalog.at_hand(name) if quick and search.is_plain(options, classify) else None
         if not (snapshot and snapshot.is_warm(options.filter) and self._lookout.ask(name)):
             return None
         try:
@@ -78,12 +83,12 @@ class SearchRoutes:
         current = id_now == record.id and revision_now <= record.revision and keys_revision in (keys_now, None)
         return reply if current else None
 
-    def shortcut(self, path: str, body: bytes, keys_revision: int) -> bytes | None:
+    def shortcut(self, path: str, body: bytes, client: object, keys_revision: int) -> bytes | None:
         """The reply to a single query, if it can be had at once. This is only tried while that keeps working."""
         if (route := self._quick_routes.pop(path, None)) is None:
             return None
-        if reply := self._at_once(route[1], parse(body, b"", False), route[2] == "classify", keys_revision):
-            self._quick_routes[path] = route
+        if reply := self._at_once(route[1], parse(body, b"", False), route[2] == "classify", client, keys_revision):
+            self._quick_routes[path], self._last_client = route, client
         return reply
 
     def _in_thread(self, work: Callable[..., bytes], *args: Any) -> Awaitable[bytes]:
@@ -92,12 +97,13 @@ class SearchRoutes:
     def _parse_and_reply(self, name: str, body: bytes, query_string: bytes, classify: bool, batch: bool) -> bytes:
         return self._traffic.run(partial(self._reply, name, None, parse(body, query_string, batch), classify, batch))
 
-    async def _answer(self, route: re.Match[str], body: bytes, query_string: bytes) -> bytes:
-        name, classify, batch = route[1], route[2] == "classify", bool(route[3])
+    async def _answer(self, route: re.Match[str], body: bytes, scope: Scope) -> bytes:
+        name, classify, batch, query_string = route[1], route[2] == "classify", bool(route[3]), scope["query_string"]
         if batch or len(body) > SMALL_BYTES:
             return await self._traffic.in_thread(self._parse_and_reply, name, body, query_string, classify, batch)
         asked = parse(body, query_string, False)
-        if reply := self._at_once(name, asked, classify, None):
+        reply, self._last_client = self._at_once(name, asked, classify, scope["client"], None), scope["client"]
+        if reply:
             self._quick_routes[route.string] = route
             return reply
         if search.is_plain(asked.search, classify):
@@ -105,7 +111,7 @@ class SearchRoutes:
         return await self._in_thread(self._reply, name, None, asked, classify, False)
 
     async def __call__(self, route: re.Match[str], scope: Scope, receive: Receive, send: Send) -> None:
-        await send_json(send, await self._answer(route, await read_body(scope, receive), scope["query_string"]))
+        await send_json(send, await self._answer(route, await read_body(scope, receive), scope))
 
 
 def _describe(path: str, body: type[Search], reply: type[Any], summary: str) -> None:

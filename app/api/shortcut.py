@@ -31,7 +31,7 @@ class Shortcut:
         self._count = metrics.board.count
         self._logs_all = visit.logger.isEnabledFor(logging.DEBUG)
 
-    def reply(self, head: Head, body: bytes) -> bytes | None:
+    def reply(self, head: Head, body: bytes, client: object) -> bytes | None:
         """None if the request must go the long way, which meets any error again, and reports it."""
         started, ring = perf_counter(), self._guard.ring
         try:
@@ -41,7 +41,7 @@ class Shortcut:
                 self._guard.judge(head.scope, ring)
                 head.route, head.request_id = self._metrics.route_of(head.scope), visit.given_id(head.scope)
                 head.ring = ring
-            found = self._searches.shortcut(head.scope["path"], body, ring.revision)
+            found = self._searches.shortcut(head.scope["path"], body, client, ring.revision)
         except Exception:
             return None
         if found is None:

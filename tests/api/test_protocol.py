@@ -98,8 +98,19 @@ def test_only_a_light_filter_is_answered_at_once(wire):
 
     wire.service.call("PATCH", "c/series", {"series": [{"id": "5", "metadata": {"n": 0.1}}]})
     assert ask({"n": {"$lt": 1}}) == ((200, "5"), True)
-    assert ask({"n": {"$in": [0.1]}}) == ((200, "5"), False)
+    assert ask({"n": {"$in": [0.1, 2]}}) == ((200, "5"), True)
+    assert ask({"n": {"$in": [0.1, *range(20)]}}) == ((200, "5"), False)
     assert ask({"n": {"$near": 1}}) == ((422, "bad_filter"), False)
+
+
+def test_a_slower_query_is_answered_at_once_only_while_its_connection_is_alone(wire, monkeypatch):
+    monkeypatch.setattr(search, "_QUICK_SECONDS", 0)
+    monkeypatch.setattr(search, "_ALONE_SECONDS", 0.9)
+    wire.shortcuts.clear()
+    with closing(Wire(wire.service)) as other:
+        for row, asking in enumerate([wire, other, wire, other, other, other]):
+            assert asking.ask(request(row)) == (200, str(row))
+            assert bool(wire.shortcuts and wire.shortcuts.pop()) == (row in (0, 5))  # the fifth finds the way again
 
 
 def test_refusals_are_the_usual_ones(wire):
