@@ -26,10 +26,10 @@ class Searcher:
     def __init__(self, snapshot, queries):
         self.snapshot, self.queries = snapshot, queries
         self.places = samples.places(queries[:, None])
-        self._allowed, self._measure = snapshot.columns.alive, Euclidean()
+        self._sieve, self._measure = snapshot.sieve(None), Euclidean()
 
     def rows(self, places, options):
-        return search.nearest(self.snapshot, self._measure, places, self._allowed, K, options).best.rows
+        return search.nearest(self.snapshot, self._measure, places, self._sieve, K, options).best.rows
 
     def one_at_a_time(self, every=1, **options):
         """Seconds for one query, and the neighbours."""

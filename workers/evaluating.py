@@ -10,6 +10,7 @@ from app.catalog import gathering, search
 from app.catalog.analysis import Evaluation
 from app.catalog.snapshot import Snapshot
 from app.catalog.validation import check_values
+from app.index.sieve import Sieve, marked
 from app.kernels.jit import Array
 from app.kernels.rows import rows_in
 from app.measures.base import Measure
@@ -37,6 +38,7 @@ def _classify(
 ) -> Iterator[Verdict]:
     columns, mask = snapshot.columns, np.zeros(len(snapshot.corpus), np.bool_)
     mask[allowed] = True
+    sieve = Sieve(columns.alive, ([marked(mask)],))
     # A fold's own fit must place every row that it is shown, so it is shown no others.
     alone = snapshot.corpus.subset(allowed) if refitted else None
     step = min(256, rows_in(test.corpus.shape, 1 << 20))
@@ -46,7 +48,7 @@ def _classify(
         if alone:
             best = measure.nearest(alone, unseeded(values.places(), mask[None, allowed]), min(k, len(allowed)))
         else:
-            best = search.nearest(snapshot, measure, values.places(), mask, k, search.Search()).best
+            best = search.nearest(snapshot, measure, values.places(), sieve, k, search.Search()).best
         found = allowed[best.rows] if alone else best.rows
         for row, neighbors, distances in zip(some.tolist(), found.tolist(), best.distances.tolist(), strict=True):
             labels = [columns.label_of(neighbor) for neighbor in neighbors if neighbor >= 0]

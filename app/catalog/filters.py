@@ -1,9 +1,8 @@
-"""Filters on labels and metadata. A filter becomes a mask of rows, which a search applies before it ranks."""
+"""Filters on labels and metadata. A filter becomes a sieve, which a search applies before it ranks."""
 
-import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,15 @@ from app import limits
 from app.catalog.fields import MISSING, Field, Fields, Typed, typed
 from app.catalog.table import Columns
 from app.errors import Invalid, quoted
-from app.kernels.jit import Array, entry, f32
+from app.index.sieve import Clause, Sieve, Within, marked
+from app.kernels.jit import Array
 
 Filter = dict[str, Any]
 Mixed = frozenset[tuple[str, str]]  # keys, each with a kind of value that it is known to hold in another shard
 
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ["$eq", "$ne", "$in", "$nin", "$exists", *_ORDERS]
-_FEW = 8  # values that are faster to compare with one by one than to look up
-_STRETCH = 1024  # rows
+_FEW = 8  # tests that are faster to make one by one than to settle in a mask
 _LIGHT_VALUES, _LIGHT_CELLS = 512, 3 << 20  # distinct values of a key, and rows times conditions
 
 
@@ -38,72 +37,55 @@ def _operand(key: str, name: str, value: Any) -> Typed:
     return typed(value)
 
 
-def _any_of(masks: Iterator[Array], count: int) -> Array:
-    first = next(masks, None)
-    return np.zeros(count, np.bool_) if first is None else functools.reduce(operator.ior, masks, first)
+def _settled(alive: Array, clauses: Iterable[Clause]) -> Clause:
+    return [marked(Sieve(alive, tuple(clauses)).mask())]
 
 
-def _with_codes(field: Field, codes: list[int]) -> Iterator[Array]:
-    """Masks whose union is the rows that have one of the codes."""
-    if field.codes is not None and len(codes) <= _FEW:
-        yield from (field.codes == code for code in codes)
-    elif field.codes is not None:
-        wanted = np.zeros(len(field.known) + 1, np.bool_)
-        wanted[codes] = True
-        yield wanted[field.codes]
+def _with_codes(field: Field, codes: list[int]) -> Clause:
+    if field.codes is None:
+        return []
+    if len(codes) <= _FEW:
+        return [Within(field.codes, code, code) for code in codes]
+    wanted = np.zeros(len(field.known) + 1, np.bool_)
+    wanted[codes] = True
+    return [marked(wanted[field.codes])]
 
 
-@entry
-def _compare(rounded: Array, numbers: Array, bound: float, verdicts: tuple[bool, bool, bool], mask: Array) -> None:
-    """The verdicts are on a number below the bound, at it and above it. Rounding can only make a tie of an order."""
-    (below, at, above), near = verdicts, f32(bound)
-    for first in range(0, len(mask), _STRETCH):
-        some, own, tied = rounded[first : first + _STRETCH], mask[first : first + _STRETCH], False
-        for row in range(len(own)):
-            own[row] = (some[row] < near) & below | (some[row] > near) & above
-            tied |= some[row] == near
-        exact = numbers[first : first + _STRETCH]
-        for row in range(len(own) if tied else 0):
-            own[row] = (exact[row] < bound) & below | (exact[row] == bound) & at | (exact[row] > bound) & above
+def _with_numbers(field: Field, low: float, high: float) -> Clause:
+    exact = None if field.numbers is None or field.numbers.dtype == np.float32 else field.numbers
+    return [] if field.rounded is None else [Within(field.rounded, low, high, exact)]
 
 
-def _compared(field: Field, compare: Any, bound: float) -> Array:
+def _equal(field: Field, wanted: set[Typed]) -> Clause:
+    clause = _with_codes(field, [field.known[value] for value in wanted if value in field.known])
+    numbers = [float(value) for kind, value in wanted if kind == "number" and float(value) == value]
+    if field.numbers is not None and len(numbers) > _FEW:
+        return [*clause, marked(np.isin(field.numbers, np.array(numbers)))]
+    return clause + [test for number in numbers for test in _with_numbers(field, number, number)]
+
+
+def _ordered(field: Field, compare: Any, kind: str, bound: Any) -> Clause:
     """Exact, also with an integer that lies between two floats."""
-    assert field.numbers is not None and field.rounded is not None
-    verdicts = compare(-math.inf, 0), compare(float(bound), bound), compare(math.inf, 0)
-    _compare(field.rounded, field.numbers, float(bound), verdicts, mask := np.empty(len(field.numbers), np.bool_))
-    return mask
+    entries = list(field.known.items()) if kind in field.kinds else []
+    clause = _with_codes(field, [code for (held, value), code in entries if held == kind and compare(value, bound)])
+    if kind != "number":
+        return clause
+    far, near = math.inf if compare(1, 0) else -math.inf, float(bound)
+    return clause + _with_numbers(field, *sorted([far, near if compare(near, bound) else math.nextafter(near, far)]))
 
 
-def _equal(field: Field, wanted: set[Typed]) -> Iterator[Array]:
-    yield from _with_codes(field, [field.known[value] for value in wanted if value in field.known])
-    numbers = [value for kind, value in wanted if kind == "number" and float(value) == value]
-    if field.numbers is not None and len(numbers) <= _FEW:
-        yield from (_compared(field, operator.eq, number) for number in numbers)
-    elif field.numbers is not None:
-        yield np.isin(field.numbers, np.array(numbers, np.float64))
+def _present(field: Field) -> Clause:
+    coded = [] if field.codes is None else [Within(field.codes, 1, math.inf)]
+    return coded + _with_numbers(field, -math.inf, math.inf)
 
 
-def _ordered(field: Field, compare: Any, kind: str, bound: Any) -> Iterator[Array]:
-    if kind in field.kinds:
-        entries = list(field.known.items())
-        yield from _with_codes(
-            field, [code for (held, value), code in entries if held == kind and compare(value, bound)]
-        )
-    if kind == "number" and field.numbers is not None:
-        yield _compared(field, compare, bound)
-
-
-def _present(field: Field) -> Iterator[Array]:
-    if field.codes is not None:
-        yield field.codes > 0
-    if field.numbers is not None:
-        yield ~np.isnan(field.numbers)
+def _none_of(clause: Clause) -> list[Clause]:
+    return [[test._replace(negated=True)] for test in clause]
 
 
 def _holds(field: Field, alive: Array, kind: str) -> bool:
-    least = -math.inf if kind == "number" else ""
-    return any((mask & alive).any() for mask in _ordered(field, operator.ge, kind, least))
+    clause = _ordered(field, operator.ge, kind, -math.inf if kind == "number" else "")
+    return bool(clause and Sieve(alive, (clause,)).mask().any())
 
 
 def _check_kinds(key: str, field: Field, alive: Array, kinds: set[str], *, strictly: bool) -> None:
@@ -116,26 +98,25 @@ def _check_kinds(key: str, field: Field, alive: Array, kinds: set[str], *, stric
             raise error
 
 
-def _condition(key: str, field: Field, alive: Array, name: str, value: Any, mixed: Mixed) -> Array:
-    count = len(alive)
+def _condition(key: str, field: Field, alive: Array, name: str, value: Any, mixed: Mixed) -> list[Clause]:
     if name == "$exists":
         if not isinstance(value, bool):
             raise _bad(f"$exists on {quoted(key)} takes true or false")
-        return _any_of(_present(field), count) == value  # type: ignore[no-any-return]
+        return [_present(field)] if value else _none_of(_present(field))
     if name in _ORDERS:
         kind, bound = _operand(key, name, value)
         if kind not in ("number", "text"):
             raise _bad(f"{name} on {quoted(key)} takes a number or a text")
         _check_kinds(key, field, alive, {kind}, strictly=True)
-        return _any_of(_ordered(field, _ORDERS[name], kind, bound), count)
+        return [_ordered(field, _ORDERS[name], kind, bound)]
     if name not in _OPERATORS:
         raise _bad(f"{quoted(name)} is no operator. Use {', '.join(_OPERATORS)}")
     if name in ("$in", "$nin") and not isinstance(value, list):
         raise _bad(f"{name} on {quoted(key)} takes a list")
     wanted = {_operand(key, name, one) for one in (value if name in ("$in", "$nin") else [value])}
     _check_kinds(key, field, alive, {kind for kind, _ in wanted if (key, kind) not in mixed}, strictly=False)
-    equal = _any_of(_equal(field, wanted), count)
-    return equal if name in ("$eq", "$in") else _any_of(_present(field), count) & ~equal
+    equal = _equal(field, wanted)
+    return [equal] if name in ("$eq", "$in") else [_present(field), *_none_of(equal)]
 
 
 def _field(columns: Columns, fields: Fields, key: str) -> Field:
@@ -168,16 +149,34 @@ def _conditions(spec: Any, depth: int) -> int:
     return count
 
 
-def _masks(columns: Columns, fields: Fields, spec: Filter, mixed: Mixed) -> Iterator[Array]:
-    """New arrays, which a row must pass all of."""
+def _all_of(alive: Array, clauses: Iterable[Clause]) -> list[Clause]:
+    """Many tests are settled as they come, so that a long filter holds few masks."""
+    kept: list[Clause] = []
+    for clause in clauses:
+        kept.append(clause)
+        if sum(map(len, kept)) > _FEW:
+            kept = [_settled(alive, kept)]
+    return kept
+
+
+def _any_of(alive: Array, branches: Iterable[list[Clause]]) -> Clause:
+    clause: Clause = []
+    for branch in branches:
+        [clause] = _all_of(alive, [clause + (branch[0] if len(branch) == 1 else _settled(alive, branch))])
+    return clause
+
+
+def _clauses(columns: Columns, fields: Fields, spec: Filter, mixed: Mixed) -> Iterator[Clause]:
+    alive = columns.alive
     for key, value in spec.items():
-        if key in ("$and", "$or"):
-            branches = (functools.reduce(operator.iand, _masks(columns, fields, branch, mixed)) for branch in value)
-            yield functools.reduce(operator.iand if key == "$and" else operator.ior, branches)
+        if key == "$and":
+            yield from (clause for branch in value for clause in _clauses(columns, fields, branch, mixed))
+        elif key == "$or":
+            yield _any_of(alive, (_all_of(alive, _clauses(columns, fields, branch, mixed)) for branch in value))
         else:
             field = _field(columns, fields, key)
             for name, operand in (value if isinstance(value, dict) else {"$eq": value}).items():
-                yield _condition(key, field, columns.alive, name, operand, mixed)
+                yield from _condition(key, field, alive, name, operand, mixed)
 
 
 def is_light(columns: Columns, fields: Fields, spec: Filter) -> bool:
@@ -185,21 +184,15 @@ def is_light(columns: Columns, fields: Fields, spec: Filter) -> bool:
     passes = 0
     for key, value in spec.items():
         operands = value.values() if isinstance(value, dict) else [value]
-        field, passes = fields.at_hand(columns, key), passes + len(operands)
+        passes += sum(len(operand) if isinstance(operand, list) else 1 for operand in operands)
+        field = fields.at_hand(columns, key)
         known = columns.label_names if key == "label" else field and field.known
-        if not known or len(known) > _LIGHT_VALUES or any(isinstance(operand, list) for operand in operands):
+        if not known or len(known) > _LIGHT_VALUES:
             return False
     return passes <= _FEW and passes * len(columns.alive) <= _LIGHT_CELLS
 
 
-def matching(columns: Columns, fields: Fields, spec: Any, mixed: Mixed = frozenset()) -> Array:
-    """The live rows that pass a filter that is not empty."""
+def clauses_of(columns: Columns, fields: Fields, spec: Any, mixed: Mixed) -> list[Clause]:
     if _conditions(spec, 0) > limits.FILTER_CONDITIONS:
         raise _bad(f"it has more than {limits.FILTER_CONDITIONS} conditions. Use $in for a list of values")
-    mask = functools.reduce(operator.iand, _masks(columns, fields, spec, mixed))
-    return mask if columns.count == len(mask) else np.logical_and(mask, columns.alive, out=mask)
-
-
-def warm_up() -> None:
-    for numbers in (np.zeros(1, np.float32), np.zeros(1)):
-        _compared(Field(numbers, numbers.astype(np.float32), None, {}, frozenset()), operator.eq, 0)
+    return _all_of(columns.alive, _clauses(columns, fields, spec, mixed))

@@ -22,8 +22,9 @@ from app.catalog.table import Columns
 from app.catalog.validation import check_values
 from app.errors import Conflict, Invalid
 from app.formats.batch import Values
-from app.index.index import Index, plain_request
+from app.index.index import Index, plain_request, sifted_request
 from app.index.search import Plan
+from app.index.sieve import Sieve
 from app.kernels.best import Best, nothing_yet
 from app.kernels.jit import Array
 from app.measures.base import Measure
@@ -74,25 +75,23 @@ def check_work(measure: Measure, collection: Collection, pairs: float, most: flo
 
 
 def _by_index(
-    snapshot: Snapshot, index: Index, places: Array, allowed: Array, k: int, search: Search
+    snapshot: Snapshot, index: Index, places: Array, sieve: Sieve, k: int, search: Search
 ) -> tuple[Best, Array]:
-    rows, request, plan = snapshot.corpus.rows, plain_request(places, allowed[None]), None
-    every_live_row = allowed is snapshot.columns.alive  # which spares the quickest queries a pass over the mask
-    if not every_live_row and (few := index.if_few(allowed)) is not None:
-        return index.nearest(rows, request._replace(only=few), Plan(0, 0, exact=True), k, search.within)
+    rows, request, plan = snapshot.corpus.rows, sifted_request(places, sieve), None
+    if len(request.only):
+        return index.nearest(rows, request, Plan(0, 0, exact=True), k, search.within)
     if search.budget is not None and search.budget < snapshot.columns.count:
         plan = Plan(0, max(search.budget, k), exact=False)
         request = request._replace(visits=index.leaves_by_summary(rows, places, plan.budget))
     elif search.recall is not None and search.recall < 1:
         plan = index.plan_for(k, search.recall)
     if plan is None and len(places) >= FEWEST_QUERIES and index.prunes_too_little(len(places)):
-        best = Euclidean().nearest(snapshot.corpus, unseeded(places, allowed[None]), k, search.within)
+        best = Euclidean().nearest(snapshot.corpus, unseeded(places, sieve.mask()[None]), k, search.within)
         return best, np.ones(len(places), np.bool_)
     return index.nearest(rows, request, plan or index.exact_plan(k), k, search.within)
 
 
-def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array, k: int, search: Search) -> Found:
-    """`allowed` is a mask of rows."""
+def nearest(snapshot: Snapshot, measure: Measure, places: Array, sieve: Sieve, k: int, search: Search) -> Found:
     corpus, is_euclidean = snapshot.corpus, isinstance(measure, Euclidean)
     if not snapshot.columns.count:
         return Found(nothing_yet(len(places), 1), np.ones(len(places), np.bool_), None)
@@ -100,8 +99,8 @@ def nearest(snapshot: Snapshot, measure: Measure, places: Array, allowed: Array,
     index = snapshot.index() if is_euclidean or (measure.takes_seeds and len(corpus) >= _SEEDED_FROM) else None
     summary = snapshot.derived[INDEX].artifact.info["summary"] if index else None
     if index and is_euclidean:
-        return Found(*_by_index(snapshot, index, places, allowed, k, search), summary)
-    allowed = allowed[None]
+        return Found(*_by_index(snapshot, index, places, sieve, k, search), summary)
+    allowed = sieve.mask()[None]
     queries = unseeded(places, allowed)
     if index:
         seeds = index.nearest(corpus.rows, plain_request(places, allowed), index.rough_plan(k + 16), k + 16)[0].rows
@@ -189,15 +188,14 @@ def _answers(
     snapshot: Snapshot, search: Search, measure: Measure, queries: Values, k: int, left_out: str | None, classify: bool
 ) -> _Answers:
     columns, places = snapshot.columns, queries.places()
-    allowed = snapshot.matching(search.filter, labelled=classify)
-    if left_out is not None and (own := columns.find(parts.strings([left_out]))[0]) >= 0:
-        allowed = allowed.copy()
-        allowed[own] = False
+    own = -1 if left_out is None else int(columns.find(parts.strings([left_out]))[0])
+    sieve = snapshot.sieve(search.filter, labelled=classify, but=own)
     if not (isinstance(measure, Euclidean) and INDEX in snapshot.derived):
-        rows = int(np.count_nonzero(allowed)) if search.filter else columns.count
+        sieve = Sieve(sieve.mask())
+        rows = int(np.count_nonzero(sieve.alive)) if search.filter else columns.count
         check_work(measure, snapshot, len(places) * rows, limits.REQUEST_CELLS, len(places))
         measure = snapshot.attached(measure)
-    best, exact, summary = nearest(snapshot, measure, places, allowed, k, search)
+    best, exact, summary = nearest(snapshot, measure, places, sieve, k, search)
     return _Answers(_neighbors(columns, best), best.ties, best.examined, exact, summary)
 
 

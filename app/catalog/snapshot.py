@@ -17,6 +17,7 @@ from app.catalog.sharing import WHOLE, Share
 from app.catalog.table import Columns
 from app.errors import NotFound, Unavailable, quoted
 from app.index.index import Index
+from app.index.sieve import Sieve, Within, marked
 from app.kernels.jit import Array
 from app.kernels.rows import Rows
 from app.measures.base import Measure
@@ -123,11 +124,18 @@ class Snapshot(Collection):
         message = "The learned measure's model cannot be read, and is fitted again if it is damaged."
         raise Unavailable("rebuilding", f"{message} Try again shortly, or name another measure.")
 
+    def sieve(self, spec: filters.Filter | None, *, labelled: bool = False, but: int = -1) -> Sieve:
+        """`but` is a row to leave out."""
+        columns = self.columns
+        clauses = filters.clauses_of(columns, self.fields, spec, self.mixed) if spec else []
+        if labelled and columns.labelled_count < columns.count:
+            clauses.append([marked(columns.labelled)])
+        if but >= 0:
+            clauses.append([Within(None, but, but, negated=True)])
+        return Sieve(columns.alive, tuple(clauses))
+
     def matching(self, spec: filters.Filter | None, *, labelled: bool = False) -> Array:
-        if not spec:
-            return self.columns.labelled if labelled else self.columns.alive
-        mask = filters.matching(self.columns, self.fields, spec, self.mixed)
-        return mask & self.columns.labelled if labelled else mask
+        return self.sieve(spec, labelled=labelled).mask()
 
     def rows_of(self, ids: pa.Array) -> Array:
         rows = self.columns.find(ids)

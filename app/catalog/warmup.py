@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.catalog import explanations, filters, parts, subsequences
+from app.catalog import explanations, parts, subsequences
 from app.catalog.settings import Settings
 from app.catalog.table import Table
 from app.catalog.validation import check_batch, check_values
@@ -10,7 +10,8 @@ from app.formats import warmup as formats
 from app.formats.batch import Batch, values_of_array
 from app.formats.times import untimed
 from app.index.codebook import fit_codebook
-from app.index.index import Index, plain_request
+from app.index.index import Index, sifted_request
+from app.index.sieve import Sieve, marked
 from app.index.summaries import Linear, summarise
 from app.kernels.best import merge, nothing_yet
 from app.kernels.frame import fit_frame
@@ -35,7 +36,6 @@ def warm_up() -> None:
     prepared(shape, places)
 
     subsequences.warm_up(columns)
-    filters.warm_up()
     formats.warm_up()
     explanations.warm_up(shape, places[:2])
 
@@ -52,5 +52,6 @@ def warm_up() -> None:
     book = fit_codebook(shape, frame, places)
     pca = Linear(book.principal)
     index = Index.build(rows, np.arange(4), book, pca, summarise(pca, shape, frame, places))
-    index.if_few(columns.alive)
-    index.nearest(rows, plain_request(places, allowed), index.exact_plan(1), 1)
+    sieve = Sieve(columns.alive, ([marked(columns.alive)],))
+    sieve.mask()
+    index.nearest(rows, sifted_request(places, sieve), index.exact_plan(1), 1)

@@ -8,9 +8,9 @@ from app.index.codes import Codes
 from app.index.exact import body_limit, settle
 from app.index.probe import Search, body_distance
 from app.kernels import shortlist
-from app.kernels.jit import Array, entry, i64, inlined, kernel, u64
+from app.kernels.jit import Array, i64, inlined, kernel, u64
 from app.kernels.rows import prefetch_original
-from app.kernels.simd import count_bits, load, lowest_bit, prefetch
+from app.kernels.simd import prefetch
 
 _AHEAD = 48  # rows between fetching a position, fetching its body, and reading that
 
@@ -22,24 +22,6 @@ class Few(NamedTuple):
     likeliest: Array  # a shortlist of places in `rows`
     hits: Array
     limits: Array
-
-
-@entry
-def list_rows(allowed: Array, rows: Array) -> int:
-    """Fill `rows` with the places where `allowed` is not 0, and count them. It stops once they are too many."""
-    count = 0
-    for first in range(0, len(allowed), 64):
-        marks = 0
-        if first + 64 <= len(allowed):
-            marks = load(allowed, first, 64) > 0
-        else:
-            for lane in range(len(allowed) - first):
-                marks |= i64(allowed[first + lane]) << lane
-        if count + count_bits(marks) > len(rows):
-            return len(rows) + 1
-        while marks:
-            rows[u64(count)], count, marks = first + lowest_bit(marks), count + 1, marks & (marks - 1)
-    return count
 
 
 @inlined

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from app.index import effort, few, search
+from app.index import effort, search
 from app.index.abreast import BLOCK, VACANT, Abreast
 from app.index.codebook import Codebook, float_error
 from app.index.codes import Tail, code_leaves
 from app.index.effort import Curves
 from app.index.search import Layout, Plan, Request
+from app.index.sieve import NO_TESTS, Sieve, if_few
 from app.index.summaries import Summary, summarise
 from app.index.tree import LEAF_SIZE, leaves_of
 from app.kernels import pool
@@ -141,13 +142,6 @@ class Index:
         """Whether a matrix product would beat an exact search, which prepares a series again for each query."""
         return self.loose > 0.04 + 2 / queries
 
-    def if_few(self, allowed: Array) -> Array | None:
-        """The allowed rows, if they are so few that reading each one's body beats reading leaves."""
-        rows = np.empty(int(_FEW * len(allowed)), np.int64)
-        if (count := few.list_rows(allowed.view(np.int8), rows)) > len(rows):
-            return None
-        return rows[:count] if count else np.zeros(1, np.int64)  # a row that is not allowed stands for none
-
 
 def positions_of(rows: Array, covered: int) -> Array:
     """`Layout.positions`, from `Codes.rows`."""
@@ -159,4 +153,14 @@ def positions_of(rows: Array, covered: int) -> Array:
 def plain_request(places: Array, allowed: Array) -> Request:
     """One that names no leaves, bars no series and lists no rows."""
     nothing = _NOTHING[: len(places)]
-    return Request(places, allowed, nothing, nothing, _NO_ROWS)
+    return Request(places, allowed, NO_TESTS, nothing, nothing, _NO_ROWS)
+
+
+def sifted_request(places: Array, sieve: Sieve) -> Request:
+    """It lists the rows that pass, if they are so few that reading each one's body beats reading leaves."""
+    request = plain_request(places, sieve.alive[None])
+    if not sieve.clauses:
+        return request
+    if (rows := if_few(tests := sieve.tests(), len(sieve.alive), _FEW)) is None:
+        return request._replace(tests=tests)
+    return request._replace(tests=tests, only=rows if len(rows) else np.zeros(1, np.int64))  # which then fails them

@@ -9,9 +9,10 @@ from app.index import abreast
 from app.index.abreast import BLOCK, FAR
 from app.index.codebook import LINE, Codebook, finish, rotate
 from app.index.codes import Codes
+from app.index.sieve import passes
 from app.kernels.best import Best, offer
 from app.kernels.frame import narrow
-from app.kernels.jit import Array, f32, inlined, kernel, u64
+from app.kernels.jit import Array, f32, i64, inlined, kernel, u64
 from app.kernels.rows import Rows, euclidean, prepare
 from app.kernels.simd import floats, fma, load, lowest_bit, prefetch, splat, total
 
@@ -31,7 +32,8 @@ class Search(NamedTuple):
     book: Codebook
     float_error: float
     allowed: Array  # bool (1 or queries, rows)
-    barred: Array  # as in `Request`
+    tests: Array  # as in `Request`, like the next
+    barred: Array
     probes: Probes
     best: Best
     spare: Array  # float64 (width)
@@ -56,7 +58,8 @@ def is_allowed(search: Search, codes: Codes, query: int, position: int) -> bool:
     for other in search.barred[query]:
         barred |= other == position
     in_view = 0 <= row < search.allowed.shape[1]
-    return bool(in_view and not barred and search.allowed[min(query, len(search.allowed) - 1), row])
+    allowed = in_view and not barred and search.allowed[min(query, len(search.allowed) - 1), row]
+    return bool(allowed and (len(search.tests) == 0 or passes(search.tests, i64(row))))
 
 
 @inlined

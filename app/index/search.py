@@ -43,13 +43,14 @@ class Plan(NamedTuple):
 class Request(NamedTuple):
     places: Array  # of the queries, as in `Rows`
     allowed: Array  # bool (1 or queries, rows)
+    tests: Array  # of a `Sieve`, which a row must pass as well
     visits: Array  # int64 (queries, any): leaves to read, in order; if there are none, the nearest by their centres
     barred: Array  # int64 (queries, any): positions to treat as absent, or -1; for an index with no tail
     only: Array  # int64: if there are any, the rows to measure one by one, in place of a search
 
     def part(self, queries: slice) -> "Request":
         allowed = self.allowed if len(self.allowed) == 1 else self.allowed[queries]
-        return Request(self.places[queries], allowed, self.visits[queries], self.barred[queries], self.only)
+        return Request(self.places[queries], allowed, self.tests, self.visits[queries], self.barred[queries], self.only)
 
 
 class _Scratch(NamedTuple):
@@ -225,7 +226,9 @@ def run(held: Any, request: Request, plan: Plan, span: tuple[int, int], best: Be
         np.empty(count, np.int64),
         np.empty((count, 2)),
     )
-    search = Search(rows, book, layout.float_error, request.allowed, request.barred, probes, best, np.empty(width))
+    search = Search(
+        rows, book, layout.float_error, request.allowed, request.tests, request.barred, probes, best, np.empty(width)
+    )
     scratch = _Scratch(
         np.empty(min(leaves, 2 * plan.budget * leaves // len(codes.rows)) + _ENTRY_LEAVES, np.int64),
         np.empty(k if plan.exact else k + 2 + k // 4 + plan.breadth // 16 + plan.budget // 1000, np.int64),

@@ -87,7 +87,13 @@ def test_filters_equal_a_naive_one_under_writes(embedded, other_keys):
 def test_a_filter_applies_before_ranking(embedded, bound):
     values = samples.series(np.random.default_rng(0), "walk", 3001, 20)
     series = [
-        {"id": str(row), "values": values[row].tolist(), "metadata": {"n": row * 7 % 3000}} for row in range(3000)
+        {
+            "id": str(row),
+            "values": values[row].tolist(),
+            "metadata": {"n": row * 7 % 3000},
+            "label": [None, "A"][row % 2],
+        }
+        for row in range(3000)
     ]
     embedded.call("PUT", "c")
     embedded.post("c/series", series=series[:2500])
@@ -97,6 +103,10 @@ def test_a_filter_applies_before_ranking(embedded, bound):
     for measure, params in (("euclidean", {}), ("dtw", {"radius": 1})):
         found = embedded.nearest("c", values[-1], k=5, measure=measure, params=params, filter={"n": {"$lt": bound}})
         samples.assert_same_neighbors(found, naive.nearest(kept, values[-1], 5, measure, **params))
+        search = {"id": "1", "k": 5, "measure": measure, "params": params, "filter": {"n": {"$lt": bound}}}
+        found = [(one["id"], one["distance"]) for one in embedded.post("c/classify", **search)["neighbors"]]
+        others = {id: kept[id] for id in kept if id != "1" and int(id) % 2}
+        samples.assert_same_neighbors(found, naive.nearest(others, values[1], 5, measure, **params))
 
 
 @pytest.mark.parametrize(

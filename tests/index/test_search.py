@@ -3,13 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.index import building, few, neighbors, stored
+from app.index import building, neighbors, stored
 from app.index import index as index_module
 from app.index.codebook import fit_codebook
 from app.index.effort import plan_for
 from app.index.graph import link, unlinked
-from app.index.index import Index, plain_request
+from app.index.index import Index, plain_request, sifted_request
 from app.index.search import Plan
+from app.index.sieve import Sieve, marked
 from app.index.summaries import Linear, paa, summarise
 from app.kernels.frame import fit_frame
 from app.kernels.rows import prepared
@@ -71,6 +72,9 @@ def test_exact_search_equals_a_scan(seed, monkeypatch):
     alone = assert_exact(index, rows, asked[2:3], allowed, k)
     assert (alone.rows[0] == together.rows[2]).all()
     assert (alone.distances[0] == together.distances[2]).all()
+    sieve = Sieve(np.ones(count, bool), ([marked(allowed)],))
+    sifted = sifted_request(samples.places(asked), sieve)
+    assert (assert_exact(index, rows, asked, allowed, k, sifted).rows == together.rows).all()
     if allowed.any():
         listed = plain_request(samples.places(asked), allowed[None])._replace(only=np.flatnonzero(allowed))
         assert (assert_exact(index, rows, asked, allowed, k, listed).rows == together.rows).all()
@@ -204,13 +208,3 @@ def test_effort_is_interpolated_and_never_guessed():
     assert plan_for(curves, 1000, 0.8).breadth == 3000
     assert plan_for(curves, 10, 0.995) is None
     assert plan_for({}, 10, 0.5) is None
-
-
-def test_allowed_rows_are_listed_until_they_are_too_many():
-    rng = np.random.default_rng(0)
-    for size in (0, 1, 63, 64, 65, 128, 1000):
-        allowed = rng.random(size) < 0.3
-        expected = np.flatnonzero(allowed)
-        assert few.list_rows(allowed.view(np.int8), rows := np.empty_like(expected)) == len(rows)
-        assert np.array_equal(rows, expected)
-        assert not len(rows) or few.list_rows(allowed.view(np.int8), rows[1:]) == len(rows)
