@@ -14,6 +14,7 @@ _STARTS = 15
 _FILTERS = {  # each on a key of its own, so that its first use is that key's too
     "50%, by a flag": {"odd": True},
     "50%, by a range": {"a": {"$lt": 0.5}},
+    "50%, the later ones": {"row": {"$gte": 500_000}},
     "1%, by a text": {"site": "s7"},
     "1%, by a range": {"b": {"$gte": 0.99}},
     "0.01%, by a range": {"c": {"$lt": 0.0001}},
@@ -25,7 +26,7 @@ def _describe(server, count):
     for rows in np.array_split(np.arange(count), 20):
         fields = zip(rows.tolist(), rng.integers(100, size=len(rows)).tolist(), rng.random((len(rows), 3)), strict=True)
         series = [
-            {"id": str(row), "metadata": {"site": f"s{site}", "odd": row % 2 == 1, "a": a, "b": b, "c": c}}
+            {"id": str(row), "metadata": {"site": f"s{site}", "odd": row % 2 == 1, "row": row, "a": a, "b": b, "c": c}}
             for row, site, (a, b, c) in fields
         ]
         server.call("PATCH", "c/series", content=as_json(series=series))
