@@ -26,6 +26,7 @@ _GROUPING = " '\u00a0\u202f\u2009\u2019"
 # Wider than what `numbers` takes, so that a column of prices is refused, and not passed over as text.
 _LIKE_A_NUMBER = (
     rf"(?i)^[-+\x{{2212}}(]?[$€£]?([.,]?\pN([\pN.,{_GROUPING}]*[\pN.])?(e[-+]?\d+)?|inf|infinity) ?[-)%€]?$"
+    r"|^[-+]?(\d*[.,]\d*d[-+]|\d+d\+)\d+$"  # as Fortran writes them. 1D-2 and 3D4 are codes.
 )
 # Whatever `DATE_PATTERN` matches has this in it. That pattern takes longer to compile than a sample takes to search.
 _LIKE_A_DATE = rf"(?i)\d[-/: tqmw]|\d\.\d+\.|{'|'.join(name for name in MONTHS if len(name) == 3)}"
@@ -62,7 +63,7 @@ def _shows_decimal(mark: str) -> str:
     """A pattern for the numbers that can be read only with this decimal mark."""
     own, other = re.escape(mark), re.escape("," if mark == "." else ".")
     return (
-        rf"^\D?((\d{{4,}}|0|){own}\d+|\d+{own}(\d{{1,2}}|\d{{4,}})|\d+{own}\d+[eE][-+]?\d+"
+        rf"^\D?((\d{{4,}}|0|){own}\d+|\d+{own}(\d{{1,2}}|\d{{4,}})|\d+{own}\d+[eEdD][-+]?\d+"
         rf"|\d{{1,3}}([{other}{_GROUPING}]\d{{3}})+{own}\d+|\d{{1,3}}({other}\d{{3}}){{2,}})$"
     )
 
@@ -100,6 +101,11 @@ def _plain(texts: pa.Array, decimal: str | None) -> pa.Array:
     return texts
 
 
+def _with_e(plain: pa.Array) -> pa.Array:
+    """Fortran writes 1.5D+01."""
+    return pc.replace_substring_regex(plain, r"[dD]([-+]\d+)$", r"e\1")
+
+
 def _is_sound(plain: pa.Array) -> Array:
     sound = matching(plain, r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$")
     return sound | plain.is_null().to_numpy(False)  # type: ignore[no-any-return]
@@ -111,8 +117,10 @@ def numbers(texts: pa.Array, decimal: str | None, where: Callable[[int], str]) -
         with suppress(pa.ArrowInvalid):
             return _as_floats(texts)
     plain = _plain(texts, decimal)
-    try:
+    with suppress(pa.ArrowInvalid):
         return _as_floats(plain)
+    try:
+        return _as_floats(plain := _with_e(plain))
     except pa.ArrowInvalid:
         index = int(_is_sound(plain).argmin())
         raise _no_number(texts[index].as_py().strip(), where(index), decimal) from None
@@ -120,7 +128,9 @@ def numbers(texts: pa.Array, decimal: str | None, where: Callable[[int], str]) -
 
 def numbers_or_nan(texts: pa.Array, decimal: str | None) -> Array:
     plain = _plain(texts, decimal)
-    return _as_floats(pc.if_else(_is_sound(plain), plain, None))
+    if not (sound := _is_sound(plain)).all():
+        sound = _is_sound(plain := _with_e(plain))
+    return _as_floats(pc.if_else(sound, plain, None))
 
 
 def _no_number(text: str, where: str, decimal: str | None) -> Invalid:

@@ -11,6 +11,7 @@ from app.formats.source import Source, ambiguous
 from app.kernels.jit import Array
 
 NUMERIC = (NUMBER, MISSING, EMPTY)
+_UNIX_UNITS = (1, 1e3, 1e6, 1e9)
 
 
 def is_whole(values: Array) -> bool:
@@ -22,35 +23,79 @@ def rises(values: Array) -> bool:
     return len(values) > 1 and bool((values[1:] > values[:-1]).all())
 
 
-def _steps(grid: Grid, column: int) -> Array:
+def _known(grid: Grid, column: int) -> Array:
     values = grid.sample_numbers([column])[:, 0]
-    return np.diff(values[np.abs(values) < 1e100])
+    return values[np.abs(values) < 1e100]
 
 
 def counts(grid: Grid, column: int) -> bool:
     """Whether a column goes up by one from row to row, though it may start again."""
-    return len(steps := _steps(grid, column)) >= 16 and bool((steps == 1).mean() >= 0.8)
+    return len(steps := np.diff(_known(grid, column))) >= 16 and bool((steps == 1).mean() >= 0.8)
 
 
-def tells_time(grid: Grid, column: int) -> bool:
-    """Whether a column of numbers is a time, by a part of its name and by going one way."""
-    if grid.kinds[column] != NUMBER or not vocabulary.mentions_time(grid.keys[column]):
+def _goes_one_way(values: Array) -> bool:
+    """Though it may start again."""
+    ups, downs = ((steps := np.diff(values)) > 0).sum(), (steps < 0).sum()
+    return bool(0 < max(ups, downs) >= 8 * min(ups, downs))
+
+
+def are_unix_times(values: Array) -> bool:
+    """Whether they could count seconds, or thousandths and so on, from 1970 to days between 1985 and 2039."""
+    return bool(len(values)) and any(5e8 < values.min() / unit <= values.max() / unit < 2.2e9 for unit in _UNIX_UNITS)
+
+
+def keeps_time(values: Array) -> bool:
+    """Whether numbers move as a clock's do. To rise or fall is not enough: so does many a measurement."""
+    if not _goes_one_way(values):
         return False
-    ups, downs = ((steps := _steps(grid, column)) > 0).sum(), (steps < 0).sum()
-    return bool(ups + downs >= 16 and 8 * min(ups, downs) <= max(ups, downs))
+    steps = np.diff(values)
+    even = len(steps) >= 15 and (step := np.median(steps)) > 0 and (np.abs(steps - step) < step / 50).mean() >= 0.8
+    return bool(even) or are_unix_times(values)
+
+
+def is_clock(grid: Grid, column: int) -> bool:
+    return grid.kinds[column] == NUMBER and keeps_time(_known(grid, column))
+
+
+def tells_time(grid: Grid, column: int, *, alone: bool) -> bool:
+    """Whether a column is a time, by a part of its name and by its numbers. `alone`, a first column need only rise."""
+    if grid.kinds[column] != NUMBER or not vocabulary.mentions_time(key := grid.keys[column]):
+        return False
+    values = _known(grid, column)
+    likely = (alone and column == 0) or "elapsed" in key or "timestamp" in key
+    rising = len(values) > 16 and _goes_one_way(values) and np.sign(np.diff(values)).sum() > 0
+    return keeps_time(values) or bool(likely and rising)
 
 
 def wanders(grid: Grid, column: int) -> bool:
-    """Whether a column goes up and down by small steps, as times do neither in order nor shuffled."""
-    if grid.kinds[column] != NUMBER or len(steps := _steps(grid, column)) < 16:
+    """Whether a column goes up and down as times do neither in order nor shuffled: by small steps, or as T may."""
+    if grid.kinds[column] != NUMBER or len(steps := np.diff(values := _known(grid, column))) < 16:
         return False
     ups, downs = (steps > 0).sum(), (steps < 0).sum()
-    return bool(5 * min(ups, downs) > max(ups, downs) and np.abs(steps).mean() < 0.8 * steps.cumsum().std())
+    temperature = grid.names[column].startswith("T") and not is_whole(values)
+    small = np.abs(steps).mean() < 0.8 * values.std()
+    return bool(5 * min(ups, downs) > max(ups, downs) and (temperature or small))
+
+
+def is_measured(grid: Grid, column: int) -> bool:
+    """Whether a column that is named like a thing, as case_num is, has too many numbers to tell series apart."""
+    if grid.kinds[column] != NUMBER or grid.keys[column].endswith("id") or grid.keys[column] in vocabulary.IDS:
+        return False
+    values = _known(grid, column)
+    return len(values) >= 16 and 2 * len(np.unique(values)) > len(values) and (np.diff(values) == 1).mean() < 0.8
+
+
+def are_distinct(texts: list[str]) -> bool:
+    return len(set(texts) - {"", "true", "false"}) == len(texts)
 
 
 def is_distinct(grid: Grid, column: int) -> bool:
-    sample = grid.sample(column)
-    return len(set(sample) - {"", "true", "false"}) == len(sample)
+    return are_distinct(grid.sample(column))
+
+
+def rows_with_values(grid: Grid, columns: list[int]) -> Array:
+    """Which of the first rows are neither footnotes nor empty series, as far as the columns at both ends show."""
+    return np.asarray(~np.isnan(grid.sample_numbers(columns[:16] + columns[-16:])).all(axis=1))
 
 
 def runs_down(grid: Grid, columns: list[int]) -> bool:

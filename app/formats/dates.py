@@ -17,7 +17,7 @@ from app.kernels.jit import Array
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d{4}[-/]\d\d|\d\d?/\d{4}"
-    rf"|\d{{4}}(?:m|-?w)\d\d?|\d{{4}}[- ]?q[1-4]|q[1-4][- ]\d{{4}}|\d{{4}}[- ](?:{MONTH_PATTERN})"
+    rf"|(?:19|20)\d\d(?:m|-?w)\d\d?|\d{{4}}[- ]?q[1-4]|q[1-4][- ]\d{{4}}|\d{{4}}[- ](?:{MONTH_PATTERN})"
     rf"|(?:\d+(?:st|nd|rd|th)?[-/. ]*)?(?:{MONTH_PATTERN})[-/., ]*\d+(?:(?:st|nd|rd|th)?[-/., ]+\d+)?"
 )
 _CLOCK = r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+|:\d{3})?))? ?([ap]m)? ?(z|utc|gmt|(?:utc|gmt)?([+-])(\d\d):?(\d\d)?)?"
@@ -105,9 +105,12 @@ def _days(source: Source, days: list[str], fail: Callable[[int], Invalid]) -> Ar
     return np.array(chosen, np.int64)
 
 
-def _clock(text: str, *, alone: bool) -> tuple[int, bool] | None:
-    """Microseconds since midnight, and whether that is midnight in UTC. With no day it may be a time elapsed."""
-    if alone and (match := re.fullmatch(_ELAPSED, text)) and (match[2] or "." in text):
+def _clock(text: str, *, alone: bool, minutes: bool) -> tuple[int, bool] | None:
+    """Microseconds since midnight, and whether that is midnight in UTC. With no day it may be a time elapsed.
+
+    `minutes` is whether its column shows that two parts are minutes and seconds.
+    """
+    if alone and (match := re.fullmatch(_ELAPSED, text)) and (match[2] or minutes):
         day, hour, minute, second = map(float, match.groups("0"))
         return round((((24 * day + hour) * 60 + minute) * 60 + second) * 1e6), False
     if not (match := re.fullmatch(_CLOCK, text or "0:00")):
@@ -139,7 +142,8 @@ def parse(source: Source, texts: pa.Array, where: Where) -> pa.Array:
         return _no_time(texts[index].as_py(), where(index))
 
     spelled = days.dictionary.to_pylist()
-    read = [_clock(text, alone=spelled == [""]) for text in clocks.dictionary.to_pylist()]
+    minutes = spelled == [""] and pc.match_substring_regex(clocks.dictionary, r"(^| )\d+:\d\d\.\d+$").true_count > 0
+    read = [_clock(text, alone=spelled == [""], minutes=minutes) for text in clocks.dictionary.to_pylist()]
     zoned = bool(read[0] and read[0][1])
     sound = [clock[0] for clock in read if clock and clock[1] == zoned]
     if len(sound) < len(read):

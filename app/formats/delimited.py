@@ -107,6 +107,9 @@ class Delimited(Grid):
             return []
         written, spaced = rows[row].values, self._delimiter == " "
         names: list[str] = marks.unmarked(written).to_pylist()
+        if dialect.states_sizes(names, self._width):
+            source.note(f"line {row + 1} gives sizes and classes, {quoted(names[2:])}, whose numbers are the labels.")
+            return [*(f"v{at}" for at in range(1, self._width)), "label"]
         if self._start.lower is not None:
             names = dialect.paired(names, marks.unmarked(rows[self._start.lower].values).to_pylist())
         if all(re.fullmatch("'.*'", name) for name in names):  # as PhysioNet writes them
@@ -118,6 +121,7 @@ class Delimited(Grid):
             names = re.split(r"\0(?![(\[])", "\0".join(names))  # a unit belongs to the name before it
             names = [name.replace("\0", " ") for name in names]
             if (len(names) > self._width or (comment and len(names) < self._width)) and not source.options.header:
+                dialect.check_no_lost_role(names, row + 1, self._start.data)
                 source.note(f"line {row + 1} does not have one name for each column, and was left out.")
                 return []
         numbered = self._delimiter != "," or re.search(r'[\r\n]"\d+",', head)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
@@ -168,7 +169,8 @@ def _names_columns(sample: Sample, row: int, kinds: Array, line: int) -> bool:
     ):
         return True
     fractions = bool((np.floor(others) < others).any())
-    if sample.row(row) == ["", "0"] and (sample.kinds[row + 1 :, 0] != EMPTY).all():  # pandas' Series
+    *levels, last = sample.row(row)
+    if levels and not any(levels) and last == "0" and (sample.kinds[row + 1 :, 0] != EMPTY).all():  # pandas' Series
         return True
     unnamed = len(kinds) == 1 and whole and own[0] == 0 and (np.floor(others) < others).all()  # as pandas has it
     if not unnamed and (not ruler or _is_ruler(rest[0])):
@@ -188,6 +190,10 @@ def _has_known_name(names: list[str]) -> bool:
     return any(vocabulary.is_known(key_of(name)) for name in names[:1000] if len(name) > 1)
 
 
+def _has_role_name(names: list[str]) -> bool:
+    return any(vocabulary.has_role(key_of(name)) for name in names[:1000] if len(name) > 1)
+
+
 def _repeats(names: list[str]) -> bool:
     return len({*names, ""}) - 1 < len(names) - names.count("")
 
@@ -198,15 +204,42 @@ def _best_header(sample: Sample, rows: Array, kinds: Array) -> int:
     def merit(row: int) -> tuple[bool, bool, int]:
         names = sample.row(row)[:1000]
         details = ((sample.kinds[row] == NUMBER) & (kinds == EMPTY)).any()  # such as a rate, beside the units
-        return not (details or _repeats(names)) and all(names[1:-1]), _has_known_name(names), len(set(names) - {""})
+        filled = [name for name in names if name]
+        if not details and 2 * len(filled) > len(names) and _has_role_name(names):
+            return True, True, len(filled)
+        return not (details or _repeats(names)) and all(names[1:-1]), _has_known_name(names), len(set(filled))
 
     return max(rows.tolist(), key=merit)  # type: ignore[no-any-return]
 
 
 def paired(upper: list[str], lower: list[str]) -> list[str]:
     """Names from two rows. A group's name may stand above only the first of its columns."""
-    groups: Iterator[str] = accumulate(upper, lambda last, name: name or last)
-    return [f"{group} {name}".strip() if name else own for own, group, name in zip(upper, groups, lower, strict=True)]
+    spread: Iterator[str] = accumulate(upper, lambda last, name: name or last)
+    groups = [*spread]
+    above, below = Counter(groups), Counter(lower)
+
+    def joined(own: str, group: str, name: str) -> str:
+        """A name such as label stays as it is, or its column would lose its role."""
+        sole = [one for one, count in ((own, above[own]), (name, below[name])) if count == 1 and len(one) > 1]
+        known = (one for fits in (vocabulary.is_time, vocabulary.is_known) for one in sole if fits(key_of(one)))
+        return next(known, f"{group} {name}".strip() if name not in ("", own) else own)
+
+    return [joined(*column) for column in zip(upper, groups, lower, strict=True)]
+
+
+def check_no_lost_role(words: list[str], line: int, above: int) -> None:
+    """Without a header that cannot be matched to the columns, its ids or labels would pass for values."""
+    if lost := [word for word in words if key_of(word) in ("id", "label", "labels", "class", "target")]:
+        raise ambiguous(
+            f"line {line} names the column {quoted(lost[0])}, but does not have one word for each column. Give each a "
+            f"name without spaces, or set header to false, skip_rows to {above}, and label_column or id_column."
+        )
+
+
+def states_sizes(names: list[str], width: int) -> bool:
+    """Whether a row is as scikit-learn's 150,4,setosa,…: the numbers of rows and of values, and then the classes."""
+    counts = len(names) > 3 and width > 2 and names[0].isdecimal() and names[1] == str(width - 1)
+    return counts and bool((cells.kinds_of(cells.strings(names[2:])) == TEXT).all())
 
 
 def _with_pair(sample: Sample, rows: Array, header: int, data: int) -> Start:
@@ -231,9 +264,11 @@ def start_of(whole: Sample, options: Reading) -> Start:
     kinds, filled = body.column_kinds(), sample.filled()[:_PREAMBLE]
     typed, top = np.isin(kinds, (MISSING, NUMBER, DATE)), sample.kinds[:_PREAMBLE]
     width = max(1, int(np.median(body.filled())))
+    if options.header is None and (kinds[:width] == NUMBER).all() and states_sizes(sample.row(0), width):
+        return Start(int(rows[0]), int(rows[0]) + 1)
     hits = (typed & ((top == kinds) | ((top == NUMBER) & (kinds == MISSING)))).sum(axis=1)
     misses = (typed & (top >= NUMBER)).sum(axis=1) - hits
-    dashes = cells.matching(sample.texts, "^-?$")[sample.places[:_PREAMBLE]].all(axis=1)  # as a row of no units has
+    dashes = cells.matching(sample.texts, "^-*$")[sample.places[:_PREAMBLE]].all(axis=1)  # as a row of no units has
     fits = (hits > misses) | ((misses == 0) & ~dashes & (typed & (top == MISSING)).any(axis=1))
     if not fits.any():
         if len(rows) == 1:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice, pairwise, repeat
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,21 @@ from pydantic_core import from_json
 
 from app import limits
 from app.errors import Invalid, quoted
-from app.formats import cells, fields, layouts, records
+from app.formats import cells, fields, json_shapes, layouts, records
 from app.formats.batch import Batch, values_of_lists
-from app.formats.delimited import Delimited, as_chunks
+from app.formats.delimited import Chunks, Delimited, as_chunks
 from app.formats.grid import namer
+from app.formats.json_shapes import LOOK, NARROW, Record
 from app.formats.source import BATCH_POINTS, Source, bad_file
 
 _BATCH_RECORDS = 1 << 16
 _KEYS = 100_000
-_LOOK, _NARROW = 16, 8  # so many lists, of at most so many numbers, may be the points of a series
 
-Record = dict[str, Any]
 Numbered = tuple[int, Record]
+
+
+class _Bare(Record):
+    """A list that came with no key, and so may be a series or a point of one."""
 
 
 def _parsed(text: str, where: str) -> Any:
@@ -59,28 +62,14 @@ def _items(source: Source, whole: bool) -> Iterator[tuple[int, Any]]:
     return enumerate(items if isinstance(items, list) and not _is_numbers(items[:1]) else [items], 1)
 
 
-def _is_split(item: Record) -> bool:
-    """Whether it is a whole table, as pandas writes it with orient="split"."""
-    if not {"columns", "data"} <= item.keys() <= {"columns", "index", "data"}:
-        return False
-    lists = all(isinstance(one, list) for one in item.values())
-    return lists and all(isinstance(row, list) and len(row) == len(item["columns"]) for row in item["data"])
-
-
-def _split_rows(table: Record) -> Iterator[Record]:
-    names = [str(name) for name in table["columns"]]
-    for index, row in zip(chain(table.get("index", ()), repeat(None)), table["data"], strict=False):
-        yield ({} if index is None else {"index": index}) | dict(zip(names, row, strict=True))
-
-
 def _records(source: Source, whole: bool, unit: str) -> Generator[Numbered, None, None]:
     for number, item in _items(source, whole):
-        if isinstance(item, dict) and _is_split(item):
-            yield from enumerate(_split_rows(item), number)
+        if isinstance(item, dict) and json_shapes.is_split(item):
+            yield from enumerate(json_shapes.split_rows(item), number)
             continue
         if not isinstance(item, dict | list):
             raise bad_file(f"{unit} {number} is {quoted(item)}. It must be an object, or a list of numbers.")
-        yield number, item if isinstance(item, dict) else {"values": item}
+        yield number, item if isinstance(item, dict) else _Bare(values=item)
 
 
 def _is_numbers(items: list[Any]) -> bool:
@@ -176,41 +165,53 @@ def _rows(numbered: Iterator[Numbered], cells_of: Callable[[int, Record], Iterab
 
 
 def _bare(record: Record) -> list[Any]:
-    """Its list, if it has nothing else and the list starts with a number."""
-    values = record.get("values")
-    return values if len(record) == 1 and isinstance(values, list) and _is_numbers(values[:1]) else []
+    """Its list, if it was written as one and has no lists in it."""
+    return record["values"] if isinstance(record, _Bare) and not _is_series([*record["values"], 0][0]) else []
 
 
 def _bare_cells(unit: str, number: int, record: Record) -> list[Any]:
     if not (values := _bare(record)):
-        raise bad_file(f"{unit} {number} is not a list that starts with a number, as those before it are.")
+        raise bad_file(f"{unit} {number} is not a list of numbers, as those before it are.")
     return values
 
 
-def _are_points(source: Source, rows: list[list[Any]]) -> bool:
-    """Whether bare lists are [time, value] pairs or the like, as many services send them."""
-    if source.options.layout:
-        return source.options.layout != "rows" and all(rows)
-    narrow = len(rows) == _LOOK and all(1 < len(row) <= _NARROW and len(row) != source.target.length for row in rows)
-    return narrow and all(one[0] < other[0] for one, other in pairwise(rows))
+def _unpaired(source: Source, first: Record, numbered: Iterator[Numbered], unit: str) -> Iterator[Numbered]:
+    places = json_shapes.paired_keys(source, first)
+    if source.options.value_columns in places:
+        others = places.keys() - {source.options.value_columns}
+        places = {key: at for key, at in places.items() if key not in others}
+        numbered = ((number, {key: one[key] for key in one if key not in others}) for number, one in numbered)
+    if not places:
+        return numbered
+    source.note(f"{quoted([*places])} held times with values. If the lists are channels, set layout to rows.")
+    return ((number, json_shapes.unpaired(one, places, f"{unit} {number}")) for number, one in numbered)
+
+
+def _table(source: Source, chunks: Chunks, names: list[str] | None, unit: str) -> Iterator[Batch]:
+    return layouts.read(source, Delimited(source, chunks, delimiter=",", decimal=".", names=names, unit=unit))
 
 
 def read(source: Source) -> Iterator[Batch]:
     unit = "item" if (whole := _is_one_document(source)) else "line"
-    again = partial(_records, source, whole, unit)
+    again, layout = partial(_records, source, whole, unit), source.options.layout
     with closing(again()) as numbered:
         if not (first := [*islice(numbered, 1)]):
             return
-        first += islice(numbered, _LOOK - 1 if 0 < len(_bare(first[0][1])) <= _NARROW else 0)
-        if _are_points(source, [_bare(record) for _, record in first]):
+        number, record = first[0]
+        first += islice(numbered, LOOK - 1 if 0 < len(_bare(record)) <= NARROW else 1)
+        rows = [_bare(one) for _, one in first]
+        names = json_shapes.point_names(source, rows) if layout != "rows" and len(rows[0]) <= NARROW else None
+        if names or (layout not in (None, "rows") and all(rows)):
             chunks = as_chunks(lambda: _rows(again(), partial(_bare_cells, unit)))
-            yield from layouts.read(source, Delimited(source, chunks, delimiter=",", decimal=".", unit=unit))
+            yield from _table(source, chunks, names, unit)
             return
-        if any(_is_series(value) or key == "values" for key, value in first[0][1].items()):
-            yield from _listed(source, chain(first, numbered), unit)
+        if any(_is_series(value) or key == "values" for key, value in record.items()):
+            yield from _listed(source, _unpaired(source, record, chain(first, numbered), unit), unit)
             return
-        keys = [*dict.fromkeys(key for _, record in chain(first, numbered) for key in record)]
+        if not source.options.value_columns:
+            json_shapes.check_flat(record, f"{unit} {number}", alone=len(first) == 1)
+        keys = [*dict.fromkeys(key for _, one in chain(first, numbered) for key in one)]
     if not 0 < len(keys) <= _KEYS:
         raise bad_file(f"The records have {len(keys)} different keys. They must have 1 to {_KEYS}.")
-    chunks = as_chunks(lambda: _rows(again(), lambda _, record: map(record.get, keys)))
-    yield from layouts.read(source, Delimited(source, chunks, delimiter=",", decimal=".", names=keys, unit=unit))
+    chunks = as_chunks(lambda: _rows(again(), lambda _, one: map(one.get, keys)))
+    yield from _table(source, chunks, keys, unit)

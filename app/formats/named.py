@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import compress, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from app.formats.roles import Roles, first_named
 from app.formats.source import Source, ambiguous
 
 _DATES = "<dates>"  # the stem of columns that are named by dates
-_ROWS = 10**9  # an index beyond this counts seconds since 1970, and not rows
 
 
 class _Run(NamedTuple):
@@ -67,24 +67,27 @@ def _guess_times(grid: Grid, free: list[int]) -> list[int]:
         return named if named and named[0] not in dated else clues.times_by_kind(grid, dated)
     short = (parts for words in vocabulary.SHORT_CALENDARS if len(parts := _calendar(keys, free, words)) > 2)
     calendar = next(short, None) or _calendar(keys, free, vocabulary.CALENDAR)
+    doubted = [at for at in free if keys[at] in vocabulary.DOUBTFUL_TIMES and clues.wanders(grid, at)]
+    free = [at for at in free if at not in doubted]
     named = first_named(keys, free, vocabulary.TIMES) or [at for at in free if vocabulary.is_time(keys[at])][:1]
     if len(calendar) == 1 and all(keys[at] in vocabulary.PERIODS for at in named):
         calendar += first_named(keys, free, vocabulary.PERIODS)
-    if len(calendar) > 1 or not named:
-        return calendar or first_named(keys, free, vocabulary.CALENDAR)
-    if keys[at := named[0]] in vocabulary.DOUBTFUL_TIMES and clues.wanders(grid, at):
+    if named and len(calendar) < 2:
+        return named + (clues.bare_clock(grid) if keys[named[0]] in ("date", "datum") else [])
+    if not (calendar := calendar or first_named(keys, free, vocabulary.CALENDAR)) and doubted:
         raise ambiguous(
-            f"The numbers in {grid.shown(at)} go up and down, so they may be times or values. "
-            f"Set time_column to {quoted(grid.name(at))}, to another column or to none."
+            f"The numbers in {grid.shown(doubted[0])} go up and down, so they may be times or values. "
+            f"Set time_column to {quoted(grid.name(doubted[0]))}, to another column or to none."
         )
-    return named + (clues.bare_clock(grid) if keys[at] in ("date", "datum") else [])
+    return calendar
 
 
 def _is_other_time(grid: Grid, at: int) -> bool:
     """Whether a column of numbers is one more spelling of the time, and no channel."""
     if grid.keys[at] in vocabulary.DOUBTFUL_TIMES:
-        return not clues.wanders(grid, at)
-    return vocabulary.is_time(grid.keys[at]) or clues.tells_time(grid, at)
+        whole = clues.is_whole(grid.sample_numbers([at]))
+        return not clues.wanders(grid, at) if whole else clues.is_clock(grid, at)
+    return vocabulary.is_time(grid.keys[at]) or clues.tells_time(grid, at, alone=False)
 
 
 def _holds_rows(source: Source, grid: Grid, roles: Roles, run: _Run | None, numeric: list[int]) -> bool:
@@ -95,7 +98,8 @@ def _holds_rows(source: Source, grid: Grid, roles: Roles, run: _Run | None, nume
     if run and (
         run.stem in (_DATES, *vocabulary.CLOCK_STEMS) or (run.stem in vocabulary.TIME_STEMS and len(run.columns) >= 8)
     ):
-        if roles.times and run.stem == "t" and not (distinct or roles.label):  # T1 to T9 may be temperatures
+        temperatures = run.stem == "t" and not re.fullmatch(r"t_?0+", grid.names[run.columns[0]])  # as T1 to T9 may be
+        if roles.times and temperatures and not (distinct or roles.label):
             whole = 2 * len(run.columns) > len(numeric) and not clues.runs_down(grid, run.columns)
             return whole and len(run.columns) >= 8
         return not roles.times or len(run.columns) >= 8 or run.stem == _DATES
@@ -142,10 +146,15 @@ def _settle_rows(source: Source, grid: Grid, roles: Roles, runs: list[_Run], num
         sure = [at for at in roles.keys if keys[at] in vocabulary.IDS]
         ends = (len(_counters(grid)), everything[-1])
         likely = [at for at in roles.keys if at in ends or vocabulary.is_thing(keys[at])]
-        usable = [at for at in likely + (roles.times or []) if clues.is_distinct(grid, at) and grid.kinds[at] != EMPTY]
-        usable = [at for at in usable if at not in (roles.values or ())]
-        sure = [at for at in sure if not usable or len(set(sample := grid.sample(at))) > 1 or len(sample) < 3]
-        roles.ids = roles.free(sure)[:1] or usable[:1]
+        likely = [at for at in likely + (roles.times or []) if grid.kinds[at] != EMPTY]
+        likely = [at for at in likely if at not in (roles.values or ())]
+        kept = clues.rows_with_values(grid, roles.values or numeric)
+        texts = {at: [*compress(grid.sample(at), kept)] or grid.sample(at) for at in sure + likely}
+        usable = [at for at in likely if clues.are_distinct(texts[at])]
+        sure = [at for at in sure if not usable or len(set(texts[at])) > 1 or len(texts[at]) < 3]
+        roles.ids = roles.free(sure)[:1] or usable[:1] or roles.free(_levels(grid))
+    elif roles.times and not (source.options.id_column or source.options.time_column):
+        roles.ids += roles.times  # the levels of an index
     roles.times = roles.channel = []
     rest = [at for at in roles.free(everything) if at not in _counters(grid)]
     if roles.label is None:
@@ -160,6 +169,12 @@ def _settle_rows(source: Source, grid: Grid, roles: Roles, runs: list[_Run], num
     roles.others = roles.free(at for at in rest if grid.names[at] or grid.kinds[at] != EMPTY)
 
 
+def _indexes(grid: Grid) -> list[int]:
+    """pandas' index, if it has numbers."""
+    named = [at for at, key in enumerate(grid.keys) if key == "index_level_0" or (at == 0 and key in ("", "index"))]
+    return [at for at in named if grid.kinds[at] == NUMBER]
+
+
 def _counters(grid: Grid) -> list[int]:
     """Columns that only number the rows, as pandas' index does."""
     unnamed = [
@@ -168,22 +183,31 @@ def _counters(grid: Grid) -> list[int]:
         if re.fullmatch(r"unnamed_0(_\d)?|" if at == 0 else r"unnamed_0(_\d)?", key)
     ]
     named = [at for at, key in enumerate(grid.keys) if key in vocabulary.INDEXES]
-    numbers = {at: grid.sample_numbers([at]) for at in unnamed + named if grid.kinds[at] == NUMBER}
-    return [at for at, own in numbers.items() if clues.is_whole(own) and not (own > _ROWS).any()]
+    numbers = {at: grid.sample_numbers([at])[:, 0] for at in unnamed + named if grid.kinds[at] == NUMBER}
+    timed = [at for at in _indexes(grid) if clues.are_unix_times(numbers[at]) and clues.keeps_time(numbers[at])]
+    return [at for at, own in numbers.items() if clues.is_whole(own) and at not in timed]
+
+
+def _levels(grid: Grid) -> list[int]:
+    """pandas' index of several levels with no names, if the first repeats."""
+    levels = [at for at, key in enumerate(grid.keys) if re.fullmatch(r"index_level_\d", key)]
+    levels = levels or [*takewhile(lambda at: grid.names[at] in ("", f"level_{at}"), range(len(grid.names)))]
+    if not 1 < len(levels) < len(grid.names) or any(grid.kinds[at] == EMPTY for at in levels):
+        return []
+    measured = any(grid.kinds[at] == NUMBER and not clues.is_whole(grid.sample_numbers([at])) for at in levels[:-1])
+    return [] if measured or clues.is_distinct(grid, levels[0]) or clues.wanders(grid, levels[-1]) else levels
 
 
 def _take_levels(grid: Grid, roles: Roles) -> None:
-    """pandas' index of several levels with no names: the last is the time, if the first repeats."""
-    levels = [at for at, key in enumerate(grid.keys) if re.fullmatch(r"(index_)?level_\d", key)]
-    levels = roles.free([0, 1] if grid.names[:2] == ["", ""] else levels)
-    counted = len(levels) > 1 and grid.kinds[levels[-1]] in (NUMBER, DATE) and grid.kinds[levels[0]] != EMPTY
-    if counted and roles.ids is None and roles.times is None and not clues.is_distinct(grid, levels[0]):
+    """The last level is the time."""
+    levels = roles.free(_levels(grid))
+    if len(levels) > 1 and grid.kinds[levels[-1]] in (NUMBER, DATE) and roles.ids is None and roles.times is None:
         roles.ids, roles.times = levels[:-1], levels[-1:]
 
 
 def _unnamed_time(grid: Grid, numeric: list[int], *, keyed: bool) -> list[int]:
     """A time under a name of its own: open_time, a ruler such as x or wavelength, or a count within each series."""
-    if told := next(([at] for at in numeric if clues.tells_time(grid, at)), None):
+    if told := next(([at] for at in numeric if clues.tells_time(grid, at, alone=True)), None):
         return told
     if numeric[:1] == [0]:
         steps = np.diff(np.nan_to_num(grid.sample_numbers([0])[:, 0], posinf=0, neginf=0))
@@ -197,6 +221,9 @@ def _settle_points(
 ) -> None:
     """As far as the first rows can. `channels` are the collection's, and `settling` does the rest."""
     keys, counters = grid.keys, _counters(grid)
+    if roles.values is None and len(roles.times or ()) == 1 and clues.is_distinct(grid, (roles.times or [])[0]):
+        measured = [at for at in roles.keys if clues.is_measured(grid, at)]
+        numeric, roles.keys = sorted({*numeric, *measured}), [at for at in roles.keys if at not in measured]
     if roles.values is None and len(numeric) > 1:
         spare = [at for at in numeric if keys[at] not in channels]
         if not roles.times and source.options.time_column is None:
@@ -234,9 +261,9 @@ def guess(source: Source, grid: Grid, roles: Roles) -> None:
         roles.label = first_named(keys, free, vocabulary.LABELS) or None
     if roles.times is None:
         roles.times = _guess_times(grid, roles.free(free))
-        index = [at for at in free if keys[at] in (("", "index") if at == 0 else ("index_level_0",))]
-        if not roles.times and index and grid.kinds[index[0]] == NUMBER:
-            roles.times = index[:1] if clues.rises(grid.sample_numbers(index)[:, 0]) else []
+        for at in [] if roles.times else [at for at in _indexes(grid) if at in free][:1]:
+            rises = keys[at] != "index" and clues.rises(grid.sample_numbers([at])[:, 0])  # so may an index of prices
+            roles.times = [at] if rises or clues.is_clock(grid, at) else []
     free = roles.free(free)
     sure = first_named(keys, free, vocabulary.IDS)
     things = [at for at in free if vocabulary.is_thing(keys[at]) and at not in sure]

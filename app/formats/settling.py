@@ -48,11 +48,11 @@ def find_series(grid: Grid, roles: Roles, table: Table, ticks: Array | None) -> 
     # With no times, nothing shows that two series were joined, so each column that names a thing counts.
     loose = ticks is None and bool(named) and grid.keys[named[0]] not in {*vocabulary.IDS} - {"item_id"}
     for at in keys + (roles.label or []):
-        if (
-            (groups.repeat is not None or (loose and at in named))
-            and at not in roles.ids
-            and len((finer := by([*roles.ids, at])).offsets) > len(groups.offsets)
-        ):
+        if at in roles.ids or (groups.repeat is None and not (loose and at in named)):
+            continue
+        series = len((finer := by([*roles.ids, at])).offsets) - 1
+        counts_points = groups.repeat is None and 2 * series > count
+        if series >= len(groups.offsets) and not counts_points:
             roles.ids, groups = [*roles.ids, at], finer
     return groups
 

@@ -24,6 +24,8 @@ def _calendar(grid: Grid, numeric: list[int]) -> list[int]:
         own = grid.sample_numbers([at])[:, 0]
         if not (clues.is_whole(own) and ((low <= own) & (own <= high)).all()):
             break
+        if at == 1 and own.max() < 12 and order.min() < order.max():  # quarters, or the steps of numbered series
+            break
         if clues.rises(order := 100 * order + own):
             return [*range(at + 1)] if at and len(own) >= 8 else []
     return []

@@ -64,11 +64,16 @@ def is_time(key: str) -> bool:
 
 def mentions_time(key: str) -> bool:
     """As close_time does, but also response_time, which is measured."""
-    return bool(re.search(r"(^|_)(time|timestamp|date|datetime|datum|unix|epoch|elapsed)(_|$)", key))
+    return bool(re.search(r"(^|_)(time|timestamp|(?<!to_)date|datetime|datum|unix|epoch|elapsed)(_|$)", key))
 
 
 def is_count(key: str) -> bool:
     return bool(re.search(r"(^|_)(n|no|nr|num|number|idx|index|sample|step|point|seq|day|wk|week)(_|$)", key))
+
+
+def has_role(key: str) -> bool:
+    """Whether a column would be taken for values if it lost this name."""
+    return key in IDS + LABELS or is_time(key)
 
 
 def is_known(key: str) -> bool:

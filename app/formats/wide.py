@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import quoted
+from app.errors import counted, quoted
 from app.formats import cells, dates, fields, times, vocabulary
 from app.formats.batch import Batch, offsets_of, unpadded, values_of_array
 from app.formats.cells import DATE, MISSING, NUMBER
-from app.formats.grid import Grid, key_of, namer
+from app.formats.grid import Block, Grid, key_of, namer
 from app.formats.roles import Roles
 from app.formats.source import Source, ambiguous
 
@@ -44,6 +44,22 @@ def check_no_total(source: Source, roles: Roles, last: Batch) -> None:
             )
 
 
+def _with_values(source: Source, grid: Grid, blocks: Iterator[Block]) -> Iterator[Block]:
+    """Less footnotes and empty series. Only for rows with ids, as others are known by their places."""
+    empty = list[int]()
+    for block in blocks:
+        suspects = np.flatnonzero(np.isnan(block.numbers[:, 0]))
+        if not len(gone := suspects[np.isnan(block.numbers[suspects]).all(axis=1)]):
+            yield block
+            continue
+        lines = np.asarray(block.lines)
+        empty += lines[gone].tolist()
+        if len(kept := np.delete(np.arange(len(lines)), gone)):
+            yield Block({at: one.take(kept) for at, one in block.cells.items()}, block.numbers[kept], lines[kept])
+    if empty:
+        source.note(f"Left out for having no values: {counted(len(empty), 'row')}, from {grid.unit} {empty[0]}.")
+
+
 def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
     ids, label, batch = roles.ids or [], roles.label or [], None
     columns, stamps = _dates_of_header(source, grid, roles.values or [])
@@ -51,7 +67,8 @@ def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
     roles.note_possible_label(source, grid)
     source.channel_names = roles.channels
     channels = len(roles.channels or [""])
-    for block in grid.blocks([*{*ids, *label, *roles.others}], columns):
+    blocks = grid.blocks([*{*ids, *label, *roles.others}], columns)
+    for block in _with_values(source, grid, blocks) if ids and not roles.exported else blocks:
         name, matrix = namer(grid.unit, block.lines), block.numbers.reshape(len(block.lines), channels, -1)
         values = values_of_array(matrix, name) if source.target.keeps(matrix.shape[2]) else unpadded(matrix, name)
         labels = fields.texts_of(block.cells[label[0]]) if label else None

@@ -1,5 +1,6 @@
 """Excel workbooks. A sheet's cells are read as those of a CSV are."""
 
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import column_index_from_string
 
 from app import limits
 from app.errors import Invalid, WavekinError, quoted
@@ -19,6 +21,7 @@ from app.formats.source import Source, ambiguous, bad_file
 
 _LOOK = 200  # rows in which a sheet must have numbers
 _ROWS = 1 << 20  # of a sheet
+_MERGED_DOWN = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,7}):\1(\d{1,7})["']""")
 
 
 @contextmanager
@@ -50,6 +53,28 @@ def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
         if not some:
             return
         yield from some
+
+
+def _merged_down(sheet: Any) -> dict[int, dict[int, int]]:
+    """By their first row and their column, the last rows of merged cells. openpyxl skips these when it streams."""
+    found, text = dict[int, dict[int, int]](), b""
+    with _reading(), sheet._get_source() as file:
+        while piece := file.read(1 << 20):
+            for letters, first, last in _MERGED_DOWN.findall(text := text[-64:] + piece):
+                found.setdefault(int(first), {})[column_index_from_string(letters.decode()) - 1] = int(last)
+    return found
+
+
+def _texts(sheet: Any, merged: dict[int, dict[int, int]]) -> Iterator[list[str]]:
+    """A cell that is merged downwards, as in pandas' index of several levels, counts for each of its rows."""
+    width, spans = 0, dict[int, tuple[int, str]]()
+    for number, row in enumerate(_cells(sheet), 1):
+        width = max(width, len(row))
+        texts = [*map(_text, row), *[""] * (width - len(row))]
+        spans |= {at: (last, texts[at]) for at, last in merged.get(number, {}).items() if at < width}
+        for at, (last, text) in spans.items() if any(texts) else ():
+            texts[at] = text if number <= last else texts[at]
+        yield texts
 
 
 def _count_numbers(sheet: Any) -> int:
@@ -90,13 +115,12 @@ def read(source: Source) -> Iterator[Batch]:
         with closing(book):
             sheet, size = _sheet(source, book), source.path.stat().st_size
             source.report["sheet"] = sheet.title
+            merged = _merged_down(sheet)
 
             def rows() -> Iterator[list[str]]:
-                width = 0
-                for number, row in enumerate(_cells(sheet), 1):
-                    width = max(width, len(row))
+                for number, row in enumerate(_texts(sheet, merged), 1):
                     if number % 10_000 == 0:
                         source.progress(file.tell() / size)
-                    yield [*map(_text, row), *[""] * (width - len(row))]
+                    yield row
 
             yield from layouts.read(source, Delimited(source, as_chunks(rows), delimiter=",", unit="row"))

@@ -1,9 +1,11 @@
 """Tables in the shapes that public data sets, instruments and other programs give them, filled with made-up numbers."""
 
+import io
 import json
 from datetime import datetime, timedelta
 
 import numpy as np
+import openpyxl
 import pytest
 
 from app.errors import Invalid
@@ -59,11 +61,14 @@ SHAPES = [
     ("time,a,b", "{n}:00:00,{x},{y}", "ab", [3600 * at for at in STEPS]),
     ("% time a b", "{n} {x} {y}", "ab", STEPS),
     ("Time (s)  a (V)  b (V)", "{n} {x} {y}", ["a (V)", "b (V)"], STEPS),
+    ("time,level_1,level_2", "{h},{x},{y}", ["level_1", "level_2"], HOURLY),
+    ("a,b\n--,--", "{x},{y}", "ab", None),
+    (",a,b", "40063813339{qn}{n:02},{x},{y}", "ab", None),
     ("# Sampling rate 100 Hz", "{x} {y}", None, None),
     ('"date","a","b"', '"{n1}","{h}",{x},{y}', "ab", HOURLY),
     ("Price,Close,Open\nTicker,ACME,ACME\nDate,,", "{h},{x},{y}", ["Close", "Open"], HOURLY),
     (",m1,m1\n,a,b", "{h},{x},{y}", "ab", HOURLY),
-    (",north,south\ntime,level,level", "{h},{x},{y}", ["north", "south"], HOURLY),
+    (",north,south\ntime,level,level", "{h},{x},{y}", ["north level", "south level"], HOURLY),
     ("X,CH1,CH2,Start,Increment,\nSequence,V,A,-6e-03,1e-05", "{n},{x},{y},", ["CH1", "CH2"], STEPS),
     ("x-axis,1,2\nsecond,Volt,Volt", "{n},{x},{y}", ["1 Volt", "2 Volt"], STEPS),
     ("Format,Y,\nScale,0.001,\nProbe,10,10\nUnits,V,V\nOffset,0,0\nTIME,a,b", "{n},{x},{y}", "ab", STEPS),
@@ -112,15 +117,32 @@ def test_what_pandas_writes():
     ]
 
 
-def test_pairs_of_a_time_and_a_value_are_one_series():
-    text = json.dumps([*zip(UNIX, X, strict=True)])
-    assert read("f.json", text) == [{"values": X, "timestamps": UNIX}]
-    assert read("f.json", text, layout="rows")[0] == {"values": [UNIX[0], X[0]]}
+@pytest.mark.parametrize("head", [[None, None, "v"], [None, None, 0], ["id", "time", "v"]])
+def test_an_index_of_two_levels_in_merged_cells(head):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in [head, *zip(["a"] * 40 + ["b"] * 40, STEPS * 2, X + Y, strict=True)]:
+        sheet.append(row)
+    sheet.merge_cells("A2:A41")
+    sheet.merge_cells("A42:A81")
+    book.save(file := io.BytesIO())
+    assert read("f.xlsx", file.getvalue()) == [
+        {"id": "a", "values": X, "timestamps": STEPS},
+        {"id": "b", "values": Y, "timestamps": STEPS},
+    ]
+
+
+@pytest.mark.parametrize("second", ["uv", "12"])
+def test_an_index_of_two_levels_names_rows(second):
+    head, cells = ",," + ",".join(f"t{at}" for at in STEPS), ",".join(map(str, X))
+    series = read("f.csv", "\n".join([head, *(f"{one},{other},{cells}" for one in "ab" for other in second)]))
+    assert series == [{"id": f"{one}/{other}", "values": X} for one in "ab" for other in second]
 
 
 KEYED = [
     ("Store,Dept,Date,Sales", "1,1,{h},{x}", "1,2,{h},{y}", ["1/1", "1/2"]),
     ("subject,trial,value", "1,1,{x}", "1,2,{y}", ["1/1", "1/2"]),
+    ("machine_id,sequence,value", "1,{n},{x}", "2,{n},{y}", ["1", "2"]),
+    (",,0", "a,{n},{x}", "b,{n},{y}", ["a", "b"]),
     ("row_id,series_id,measurement_number,v", "0_{n},0,{n},{x}", "1_{n},1,{n},{y}", ["0", "1"]),
 ]
 
@@ -150,6 +172,13 @@ DOUBTS = [
         [X, Y],
     ),
     ("t,a,b,change", "{n},{x},{y},1%", "'1%'.* value_columns", {"value_columns": "a,b"}, [X, Y]),
+    (
+        "time heart rate skin label",
+        "{n} {x} {y} 1",
+        "line 1 names the column 'label'.* skip_rows to 1",
+        {"header": False, "skip_rows": 1, "label_column": "4", "time_column": "1", "layout": "long"},
+        [[X, Y]],
+    ),
     ("AF3,F7,F3,O1,class", "{x},{y},{x},{y},{qn}", "'class'.* layout", {"layout": "long"}, [[X, Y, X, Y]]),
 ]
 
@@ -159,3 +188,88 @@ def test_a_doubt_names_the_option_that_settles_it(head, row, message, options, v
     with pytest.raises(Invalid, match=message):
         read("f.csv", table(head, row))
     assert [one["values"] for one in read("f.csv", table(head, row), **options)] == values
+
+
+RANDOM = np.random.default_rng(0)
+NOISY, RISING = (np.round(one, 2).tolist() for one in (RANDOM.normal(20, 3, 40), RANDOM.uniform(1, 9, 40).cumsum()))
+# Each is a measurement, though its name and its numbers are a little like those of a time or an id.
+LOOKALIKES = [
+    ("epoch,a,epoch_loss", "{n},{x},{{}}", RISING[::-1]),
+    ("date,a,full_time", "{h},{x},{{}}", RISING),
+    ("date,a,year_to_date", "{h},{x},{{}}", [5 * at for at in STEPS]),
+    ("a,lap_time", "{x},{{}}", RISING[::-1]),
+    ("date,a,T", "{h},{x},{{}}", NOISY),
+    ("time,a,T", "{n},{x},{{}}", RISING[::-1]),
+    ("step,a,T", "{n},{x},{{}}", NOISY),
+    ("date,a,case_num", "{h},{x},{{}}", RANDOM.integers(100, 160, 40).tolist()),
+]
+
+
+@pytest.mark.parametrize(("head", "row", "values"), LOOKALIKES, ids=[one[0] for one in LOOKALIKES])
+def test_a_measurement_stays_a_value(head, row, values):
+    series = read("f.csv", table(head, row).format(*values))
+    assert [(one["id"], one["values"]) for one in series] == [("a", X), (head.split(",")[-1], values)]
+
+
+def test_a_first_column_that_rises_unevenly_is_a_time_only_by_its_name():
+    assert read("f.csv", table("rel_time,a", "{{}},{x}").format(*RISING)) == [{"values": X, "timestamps": RISING}]
+    assert [one["values"] for one in read("f.csv", table("index,a", "{{}},{x}").format(*RISING))] == [RISING, X]
+
+
+def test_an_index_of_times_may_have_the_newest_first():
+    assert read("f.csv", table(",a", "{{}},{x}").format(*UNIX[::-1])) == [{"values": X[::-1], "timestamps": UNIX}]
+
+
+def test_quarters_with_no_header_are_not_months():
+    series = read("f.txt", table("", "{q.year} {qn} {x}"))
+    assert series[1] == {"id": "1991", "values": X[4:8], "timestamps": [1, 2, 3, 4]}
+
+
+def test_minutes_and_seconds_hold_for_the_whole_column():
+    assert read("f.csv", "time,v\n0:59.5,1\n1:00,2\n") == [{"values": [1, 2], "timestamps": [59.5, 60]}]
+
+
+def test_codes_are_neither_months_nor_numbers():
+    for ids in (["1001M1", "1002M2"], ["1D-1", "3D4"]):
+        series = read("f.csv", "part,a,b\n{},1.5,2\n{},4,5.5\n".format(*ids))
+        assert series == [{"id": ids[0], "values": [1.5, 2]}, {"id": ids[1], "values": [4, 5.5]}]
+
+
+def test_points_that_count_from_t0_are_a_row_beside_a_date():
+    head = "date," + ",".join(f"t{at}" for at in range(8))
+    assert [one["values"] for one in read("f.csv", table(head, "{h}" + ",{x},{y}" * 4))] == [
+        [x, y] * 4 for x, y in zip(X, Y, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "values"),
+    [
+        (",,m1,,m2,,\nid,time,a,b,a,b,label", "p,{n},{x},{y},{y},{x},7", [X, Y, Y, X]),
+        ("id,time,label,x,x\nno,s,code,V,A", "p,{n},7,{x},{y}", [X, Y]),
+        ("id,time,a,,label\ntext,s,V,A,code", "p,{n},{x},{y},7", [X, Y]),
+    ],
+)
+def test_a_second_row_of_names_takes_no_role_away(head, row, values):
+    assert read("f.csv", table(head, row)) == [{"id": "p", "label": "7", "values": values, "timestamps": STEPS}]
+
+
+@pytest.mark.parametrize("classes", ["low,high", "low,middle,high"])
+def test_a_first_line_of_sizes_and_classes(classes):
+    series = read("f.csv", table(f"40,4,{classes}", "{x},{y},{y},{x},{{}}").format(*[0, 1] * 20))
+    assert series == [{"label": str(at % 2), "values": [X[at], Y[at], Y[at], X[at]]} for at in STEPS]
+
+
+def test_exponents_as_fortran_writes_them():
+    assert read("f.dat", " 1.5D+00  2.5D-01 1D+01\n 2.5D+00 -2.5d+01 3.5D+00\n") == [
+        {"values": [1.5, 0.25, 10]},
+        {"values": [2.5, -25, 3.5]},
+    ]
+    assert read("f.csv", "t;v\n0;1,5D+01\n1;1D-01\n") == [{"values": [15, 0.1], "timestamps": [0, 1]}]
+
+
+def test_rows_with_an_id_and_no_values_are_left_out_with_a_note():
+    rows = ["GDP,A,..,..", *(f"GDP,{name},1.5,2" for name in "BCDE"), "GDP,F,,", "Last Updated: today,,,"]
+    series, file = read_fully("f.csv", "\n".join(["Series Name,Country Name,2001,2002", *rows]))
+    assert [(one["id"], one["values"]) for one in series] == [(name, [1.5, 2]) for name in "BCDE"]
+    assert file.report["notes"][-1] == "Left out for having no values: 3 rows, from line 2."

@@ -1,0 +1,125 @@
+"""The shapes in which other programs write series as JSON."""
+
+from collections.abc import Iterator
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from app import limits
+from app.errors import Invalid, quoted
+from app.formats import clues
+from app.formats.source import Source, ambiguous, bad_file
+from app.kernels.jit import Array
+
+LOOK, NARROW = 16, 8  # so many lists, of at most so many numbers, show whether they are the points of a series
+
+Record = dict[str, Any]
+
+
+def is_split(item: Record) -> bool:
+    """Whether it is a whole table, as pandas writes it with orient="split"."""
+    if not {"columns", "data"} <= item.keys() <= {"columns", "index", "data"}:
+        return False
+    lists = all(isinstance(one, list) for one in item.values())
+    return lists and all(isinstance(row, list) and len(row) == len(item["columns"]) for row in item["data"])
+
+
+def split_rows(table: Record) -> Iterator[Record]:
+    names = [str(name) for name in table["columns"]]
+    for index, row in zip(chain(table.get("index", ()), repeat(None)), table["data"], strict=False):
+        yield ({} if index is None else {"index": index}) | dict(zip(names, row, strict=True))
+
+
+def _numbers(rows: list[list[Any]], at: int) -> Array:
+    """None at all, unless each row has one there."""
+    own = [row[at] for row in rows]
+    sound = all(type(one) in (int, float) and abs(one) < limits.MAGNITUDE for one in own)
+    return np.array(own if sound else [], np.float64)
+
+
+def _are_rows(rows: Any) -> bool:
+    if not (isinstance(rows, list) and rows and all(isinstance(row, list) for row in rows)):
+        return False
+    return len({*map(len, rows)}) == 1 and len(rows[0]) > 1
+
+
+def _time_place(rows: list[list[Any]]) -> int | None:
+    """Where short lists have their time, if they are points: first, or second in a pair."""
+    first, second = _numbers(rows, 0), _numbers(rows, 1)
+    if clues.are_unix_times(first) != clues.are_unix_times(second):
+        at = int(clues.are_unix_times(second))
+        if clues.keeps_time((first, second)[at]) and (at == 0 or len(rows[0]) == 2):
+            return at
+    return 0 if len(first) >= LOOK and (clues.keeps_time(first) or (len(rows[0]) == 2 and clues.rises(first))) else None
+
+
+def point_names(source: Source, rows: list[list[Any]]) -> list[str] | None:
+    """Names for the cells of bare lists, if those are [time, value] pairs or the like."""
+    if not _are_rows(rows) or (not source.options.layout and len(rows[0]) == source.target.length):
+        return None
+    if (at := _time_place(rows)) is None:
+        if len(rows) < LOOK or not clues.rises(_numbers(rows, 0)):
+            return None
+        if not source.options.layout:
+            raise ambiguous(
+                "The first number of each list rises, so a list may be a time with its values, or a whole series. "
+                "Set layout to long or rows."
+            )
+    names = [f"channel_{channel}" for channel in range(len(rows[0]) - 1)]
+    names.insert(at or 0, "time")
+    return names
+
+
+def paired_keys(source: Source, record: Record) -> dict[str, int]:
+    """The keys that hold points and not channels, each with the place of the time in a point."""
+    if source.options.layout == "rows" or record.get("timestamps"):
+        return {}
+    places = {}
+    for key, rows in record.items():
+        if not _are_rows(rows) or (len(rows), len(rows[0])) == (source.target.channels, source.target.length):
+            continue
+        if len(rows[0]) <= NARROW and (at := _time_place(rows[:LOOK])) is not None:
+            places[key] = at
+        elif key == "datapoints" and len(rows[0]) == 2:
+            places[key] = 1
+    return places
+
+
+def unpaired(record: Record, places: dict[str, int], where: str) -> Record:
+    """With its times and its values in lists of their own. Graphite's target is the name of a series."""
+    own, stamps = dict(record), None
+    for key, at in places.items():
+        if (rows := record.get(key)) == []:
+            raise Invalid("empty_series", f"{where} has no values in {quoted(key)}. Remove it.")
+        if not _are_rows(rows):
+            raise bad_file(f"{where}: {quoted(key)} is {quoted(rows)}. It must be a list of times with their values.")
+        columns = [[*column] for column in zip(*record[key], strict=True)]
+        times = columns.pop(at)
+        if stamps not in (None, times):
+            raise bad_file(f"{where}: {quoted([*places])} differ in their times. Set value_columns to one of them.")
+        own[key], stamps = columns[0] if len(columns) == 1 else columns, times
+    if "datapoints" in places and "target" in own and "id" not in own:
+        own["id"] = own.pop("target")
+    return own | {"timestamps": stamps}
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(inner)
+    else:
+        yield value
+
+
+def check_flat(record: Record, where: str, *, alone: bool) -> None:
+    """A record that is to be a row of a table must not have its data further down."""
+    for key, value in record.items():
+        if isinstance(value, dict | list) and key != "metadata":
+            leaves = [leaf for leaf in _leaves(value) if alone or type(leaf) in (int, float)]
+            if len(leaves) > (0 if alone else len(record)):
+                raise bad_file(
+                    f"{where} has its data nested in {quoted(key)}. JSON is read as a list, or a line each, of series "
+                    'such as {"id": "a", "values": [1, 2]}, of rows such as {"time": 0, "value": 1}, or of lists of '
+                    "numbers. Save the inner list alone, or if the values are beside it, set value_columns."
+                )
