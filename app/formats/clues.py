@@ -77,6 +77,15 @@ def wanders(grid: Grid, column: int) -> bool:
     return bool(5 * min(ups, downs) > max(ups, downs) and (temperature or small))
 
 
+def is_no_calendar(grid: Grid, column: int) -> bool:
+    """Whether a column called week, second or the like holds amounts: fractions that go up and down."""
+    if grid.kinds[column] != NUMBER or grid.keys[column] not in vocabulary.CALENDAR + vocabulary.PERIODS:
+        return False
+    values = _known(grid, column)
+    ups, downs = ((steps := np.diff(values)) > 0).sum(), (steps < 0).sum()
+    return not is_whole(values) and len(steps) >= 16 and bool(2 * min(ups, downs) > max(ups, downs))
+
+
 def is_measured(grid: Grid, column: int) -> bool:
     """Whether a column that is named like a thing, as case_num is, has too many numbers to tell series apart."""
     if grid.kinds[column] != NUMBER or grid.keys[column].endswith("id") or grid.keys[column] in vocabulary.IDS:

@@ -22,6 +22,7 @@ from app.kernels.jit import Array
 
 _PREAMBLE = 200  # rows in which the header is looked for
 _SAMPLE_CELLS = 1 << 21
+_CLOCKS = ("time", "timestamp", "date", "datetime")
 
 csv.field_size_limit(1 << 24)
 
@@ -205,6 +206,8 @@ def _best_header(sample: Sample, rows: Array, kinds: Array) -> int:
         names = sample.row(row)[:1000]
         details = ((sample.kinds[row] == NUMBER) & (kinds == EMPTY)).any()  # such as a rate, beside the units
         filled = [name for name in names if name]
+        if key_of(names[0]) in vocabulary.IDS + vocabulary.LABELS and key_of(sample.row(row + 1)[0]) in _CLOCKS:
+            return False, False, 0  # the word is said of its own row
         if not details and 2 * len(filled) > len(names) and _has_role_name(names):
             return True, True, len(filled)
         return not (details or _repeats(names)) and all(names[1:-1]), _has_known_name(names), len(set(filled))

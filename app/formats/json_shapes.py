@@ -8,7 +8,8 @@ import numpy as np
 
 from app import limits
 from app.errors import Invalid, quoted
-from app.formats import clues
+from app.formats import clues, fields, vocabulary
+from app.formats.grid import key_of
 from app.formats.source import Source, ambiguous, bad_file
 from app.kernels.jit import Array
 
@@ -96,6 +97,7 @@ def unpaired(record: Record, places: dict[str, int], where: str) -> Record:
             raise bad_file(f"{where}: {quoted(key)} is {quoted(rows)}. It must be a list of times with their values.")
         columns = [[*column] for column in zip(*record[key], strict=True)]
         times = columns.pop(at)
+        columns = [[fields.number_or_text(one) if isinstance(one, str) else one for one in each] for each in columns]
         if stamps not in (None, times):
             raise bad_file(f"{where}: {quoted([*places])} differ in their times. Set value_columns to one of them.")
         own[key], stamps = columns[0] if len(columns) == 1 else columns, times
@@ -114,10 +116,13 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 def check_flat(record: Record, where: str, *, alone: bool) -> None:
     """A record that is to be a row of a table must not have its data further down."""
+    beside = any(
+        type(one) in (int, float, type(None)) for key, one in record.items() if not vocabulary.is_time(key_of(key))
+    )
     for key, value in record.items():
         if isinstance(value, dict | list) and key != "metadata":
             leaves = [leaf for leaf in _leaves(value) if alone or type(leaf) in (int, float)]
-            if len(leaves) > (0 if alone else len(record)):
+            if len(leaves) > (len(record) if beside and not alone else 0):
                 raise bad_file(
                     f"{where} has its data nested in {quoted(key)}. JSON is read as a list, or a line each, of series "
                     'such as {"id": "a", "values": [1, 2]}, of rows such as {"time": 0, "value": 1}, or of lists of '

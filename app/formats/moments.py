@@ -48,6 +48,19 @@ def _spelled(grid: Grid, columns: dict[int, pa.Array]) -> pa.Array:
     return cells.joined(pc.replace_substring_regex(texts[0], r"[ T]00:00:00$", ""), *clocks, between=" ")
 
 
+def _combined(source: Source, grid: Grid, columns: dict[int, pa.Array], where: Namer) -> pa.Array:
+    """Weeks that are not ISO's, such as a week 0 or the 53rd of 2014, have no sure date."""
+    spelled = _spelled(grid, columns)
+    try:
+        return _parsed(source, spelled, where, None, numeric=False)
+    except Invalid:
+        if not cells.matching(spelled, r"^\d{4}w([0-4]?\d|5[0-3])$").all():
+            raise
+    source.note("The weeks are not all ISO weeks, so the times are numbers such as 201453.")
+    years, weeks = (pc.list_element(pc.split_pattern(spelled, "w"), at).cast(pa.int64()) for at in (0, 1))
+    return pc.add(pc.multiply(years, 100), weeks)
+
+
 def _check_present(column: pa.Array, where: Namer) -> None:
     if pa.types.is_dictionary(column.type):
         absent = pc.is_in(column.dictionary, cells.strings(cells.MISSING_MARKERS))
@@ -68,7 +81,7 @@ def of_columns(source: Source, grid: Grid, columns: dict[int, pa.Array], where: 
     for column in columns.values():
         _check_present(column, where)
     if len(columns) > 1:
-        return _parsed(source, _spelled(grid, columns), where, None, numeric=False)
+        return _combined(source, grid, columns, where)
     ((at, column),) = columns.items()
     if pa.types.is_time(column.type):
         column = pc.dictionary_encode(fields.texts_of(column))

@@ -50,12 +50,14 @@ def _runs(grid: Grid, columns: list[int]) -> list[_Run]:
     return sorted(runs, key=lambda run: -len(run.columns))
 
 
-def _calendar(keys: list[str], free: list[int], words: list[str]) -> list[int]:
+def _calendar(grid: Grid, free: list[int], words: list[str]) -> list[int]:
     """The columns of the year, the month and so on, as far as the table has them."""
     parts: list[int] = []
     for word in words:
-        if not (part := first_named(keys, (at for at in free if at not in parts), [word])):
+        if not (part := first_named(grid.keys, (at for at in free if at not in parts), [word])):
             break
+        if len(parts) < 5 and grid.kinds[part[0]] == NUMBER and not clues.is_whole(grid.sample_numbers(part)):
+            break  # only seconds have fractions
         parts += part
     return parts
 
@@ -65,9 +67,10 @@ def _guess_times(grid: Grid, free: list[int]) -> list[int]:
     if dated := [at for at in free if grid.kinds[at] == DATE]:
         named = first_named(keys, free, ["timestamp", "datetime"])
         return named if named and named[0] not in dated else clues.times_by_kind(grid, dated)
-    short = (parts for words in vocabulary.SHORT_CALENDARS if len(parts := _calendar(keys, free, words)) > 2)
-    calendar = next(short, None) or _calendar(keys, free, vocabulary.CALENDAR)
+    short = (parts for words in vocabulary.SHORT_CALENDARS if len(parts := _calendar(grid, free, words)) > 2)
+    calendar = next(short, None) or _calendar(grid, free, vocabulary.CALENDAR)
     doubted = [at for at in free if keys[at] in vocabulary.DOUBTFUL_TIMES and clues.wanders(grid, at)]
+    doubted += [at for at in free if clues.is_no_calendar(grid, at)]
     free = [at for at in free if at not in doubted]
     named = first_named(keys, free, vocabulary.TIMES) or [at for at in free if vocabulary.is_time(keys[at])][:1]
     if len(calendar) == 1 and all(keys[at] in vocabulary.PERIODS for at in named):
@@ -85,8 +88,10 @@ def _guess_times(grid: Grid, free: list[int]) -> list[int]:
 def _is_other_time(grid: Grid, at: int) -> bool:
     """Whether a column of numbers is one more spelling of the time, and no channel."""
     if grid.keys[at] in vocabulary.DOUBTFUL_TIMES:
-        whole = clues.is_whole(grid.sample_numbers([at]))
-        return not clues.wanders(grid, at) if whole else clues.is_clock(grid, at)
+        steps = clues.is_whole(grid.sample_numbers([at])) and not grid.names[at].startswith("T")
+        return not clues.wanders(grid, at) if steps else clues.is_clock(grid, at)
+    if clues.is_no_calendar(grid, at):
+        return False
     return vocabulary.is_time(grid.keys[at]) or clues.tells_time(grid, at, alone=False)
 
 
@@ -241,7 +246,8 @@ def _settle_points(
         calendar = (
             [*vocabulary.CALENDAR, "weekday", "dayofweek", "day_of_week", "week", "quarter"] if roles.times else []
         )
-        free = [at for at in roles.free(sorted({*numeric, *in_runs})) if keys[at] not in calendar]
+        free = roles.free(sorted({*numeric, *in_runs}))
+        free = [at for at in free if keys[at] not in calendar or clues.is_no_calendar(grid, at)]
         roles.values = [at for at in free if keys[at] in channels or not _is_other_time(grid, at)]
         roles.values = roles.values or [at for at in free if not vocabulary.is_time(keys[at])]
         if wanted := [at for at in roles.values if keys[at] in channels]:

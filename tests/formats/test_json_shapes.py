@@ -31,6 +31,7 @@ READINGS = {
         [{"target": "a", "datapoints": rows([None, *X[1:]], TIMES)}, {"target": "b", "datapoints": rows(Y, TIMES)}],
         [series([None, *X[1:]], id="a"), series(Y, id="b")],
     ),
+    "values as text": ([{"id": "a", "values": rows(TIMES, map(str, X))}], [series(X, id="a")]),
     "a chart": ({"series": [{"name": "a", "data": rows(range(20), X)}]}, [series(X, [*range(20)], id="a")]),
     "two lists of pairs": ({"price": rows(TIMES, X), "size": rows(TIMES, Y)}, [series([X, Y])]),
     "short records": ([{"values": row} for row in rows(range(20), X)], [{"values": row} for row in rows(range(20), X)]),
@@ -72,6 +73,7 @@ POINTS = [{"time": at, "value": x} for at, x in rows(TIMES, X)]
     "document",
     [
         {"lat": 52.5, "lon": 13.4, "inner": {"time": TIMES, "value": X}},
+        [{"time": at, "inner": {"value": 1.5}} for at in TIMES],
         {"count": 20, "inner": POINTS},
         {"inner": dict(rows(TIMES, X))},
         [{"id": name, "rate": 2.5, "inner": POINTS} for name in "ab"],

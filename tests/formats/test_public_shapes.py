@@ -62,6 +62,7 @@ SHAPES = [
     ("% time a b", "{n} {x} {y}", "ab", STEPS),
     ("Time (s)  a (V)  b (V)", "{n} {x} {y}", ["a (V)", "b (V)"], STEPS),
     ("time,level_1,level_2", "{h},{x},{y}", ["level_1", "level_2"], HOURLY),
+    ("Label,left,right\ntime,a,b", "{n},{x},{y}", "ab", STEPS),
     ("a,b\n--,--", "{x},{y}", "ab", None),
     (",a,b", "40063813339{qn}{n:02},{x},{y}", "ab", None),
     ("# Sampling rate 100 Hz", "{x} {y}", None, None),
@@ -171,6 +172,7 @@ DOUBTS = [
         {"time_column": "none", "layout": "columns"},
         [X, Y],
     ),
+    ("first,second", "{x},{y}", "column 'second' .* time_column", {"time_column": "none"}, [X, Y]),
     ("t,a,b,change", "{n},{x},{y},1%", "'1%'.* value_columns", {"value_columns": "a,b"}, [X, Y]),
     (
         "time heart rate skin label",
@@ -201,6 +203,9 @@ LOOKALIKES = [
     ("date,a,T", "{h},{x},{{}}", NOISY),
     ("time,a,T", "{n},{x},{{}}", RISING[::-1]),
     ("step,a,T", "{n},{x},{{}}", NOISY),
+    ("date,a,week", "{h},{x},{{}}", NOISY),
+    ("time,a,second", "{n},{x},{{}}", NOISY),
+    ("yyyy,mm,dd,hh,a,mm", "{h:%Y,%m,%d,%H},{x},{{}}", NOISY),
     ("date,a,case_num", "{h},{x},{{}}", RANDOM.integers(100, 160, 40).tolist()),
 ]
 
@@ -223,6 +228,11 @@ def test_an_index_of_times_may_have_the_newest_first():
 def test_quarters_with_no_header_are_not_months():
     series = read("f.txt", table("", "{q.year} {qn} {x}"))
     assert series[1] == {"id": "1991", "values": X[4:8], "timestamps": [1, 2, 3, 4]}
+
+
+def test_weeks_that_are_not_isos_stay_numbers():
+    series = read("f.csv", "year,week,v\n2014,52,1\n2014,53,2\n2015,1,3\n")
+    assert series == [{"values": [1, 2, 3], "timestamps": [201452, 201453, 201501]}]
 
 
 def test_minutes_and_seconds_hold_for_the_whole_column():
