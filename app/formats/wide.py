@@ -1,5 +1,6 @@
 """Tables with a series a row. They are streamed."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -45,7 +46,7 @@ def check_no_total(source: Source, roles: Roles, last: Batch) -> None:
 
 
 def _with_values(source: Source, grid: Grid, blocks: Iterator[Block]) -> Iterator[Block]:
-    """Less footnotes and empty series. Only for rows with ids, as others are known by their places."""
+    """Less the footnotes and empty series of statistical tables. Rows with no ids are known by their places."""
     empty = list[int]()
     for block in blocks:
         suspects = np.flatnonzero(np.isnan(block.numbers[:, 0]))
@@ -67,8 +68,9 @@ def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
     roles.note_possible_label(source, grid)
     source.channel_names = roles.channels
     channels = len(roles.channels or [""])
+    dated = stamps is not None or (grid.headed and re.search(r"(?<!\d)(19|20)\d\d(?!\d)", grid.names[columns[0]]))
     blocks = grid.blocks([*{*ids, *label, *roles.others}], columns)
-    for block in _with_values(source, grid, blocks) if ids and not roles.exported else blocks:
+    for block in _with_values(source, grid, blocks) if ids and dated else blocks:
         name, matrix = namer(grid.unit, block.lines), block.numbers.reshape(len(block.lines), channels, -1)
         values = values_of_array(matrix, name) if source.target.keeps(matrix.shape[2]) else unpadded(matrix, name)
         labels = fields.texts_of(block.cells[label[0]]) if label else None
