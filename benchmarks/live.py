@@ -15,6 +15,7 @@ _FILTERS = {  # each on a key of its own, so that its first use is that key's to
     "50%, by a flag": {"odd": True},
     "50%, by a range": {"a": {"$lt": 0.5}},
     "50%, the later ones": {"row": {"$gte": 500_000}},
+    "10%, by a range": {"d": {"$lt": 0.1}},
     "1%, by a text": {"site": "s7"},
     "1%, by a range": {"b": {"$gte": 0.99}},
     "0.01%, by a range": {"c": {"$lt": 0.0001}},
@@ -24,10 +25,10 @@ _FILTERS = {  # each on a key of its own, so that its first use is that key's to
 def _describe(server, count):
     rng = np.random.default_rng(0)
     for rows in np.array_split(np.arange(count), 20):
-        fields = zip(rows.tolist(), rng.integers(100, size=len(rows)).tolist(), rng.random((len(rows), 3)), strict=True)
+        fields = zip(rows.tolist(), rng.integers(100, size=len(rows)).tolist(), rng.random((len(rows), 4)), strict=True)
         series = [
-            {"id": str(row), "metadata": {"site": f"s{site}", "odd": row % 2 == 1, "row": row, "a": a, "b": b, "c": c}}
-            for row, site, (a, b, c) in fields
+            {"id": str(row), "metadata": dict(site=f"s{site}", odd=row % 2 == 1, row=row, a=a, b=b, c=c, d=d)}
+            for row, site, (a, b, c, d) in fields
         ]
         server.call("PATCH", "c/series", content=as_json(series=series))
     server.settle("c")

@@ -25,7 +25,7 @@ from app.kernels.rows import Rows
 _HEAVY = 8 << 20  # bytes that are worth a second core: of heads to read, and of series to measure in float64
 _NOTHING = np.empty((1 << 31, 0), np.int64)  # takes no memory
 _NO_ROWS = np.empty(0, np.int64)
-_FEW = 0.04  # of the rows
+_FEW = 0.08  # of the rows
 _AT_ONCE = 256  # queries that share a pass over the leaves
 
 

@@ -11,15 +11,17 @@ from app.index import abreast, exact, few
 from app.index.codebook import Codebook
 from app.index.codes import Codes, Outlines
 from app.index.probe import Probes, Search, body_distance, confirm, head_limit, is_allowed, make_probe, sift_leaf
+from app.index.tree import LEAF_SIZE
 from app.index.walk import AT_ONCE, EXPANDED, GUARDS, Reach, Walk, mark, walk
 from app.kernels import shortlist
 from app.kernels.best import Best, rank
 from app.kernels.jit import Array, entry, i64, kernel
 from app.kernels.rows import Rows, prefetch_original
-from app.kernels.simd import prefetch
+from app.kernels.simd import prefetch, store
 
 _ENTRY_LEAVES, _ENTRIES = 4, 8
 _WIDENINGS = 3  # how often a walk that met too few allowed series starts again, twice as wide
+_SEED_LEAVES, _TRIED = 32, 16  # leaves to read if that fails, and how many of a leaf's series are tried to choose it
 _ENOUGH = 0.8  # the share of k that must be allowed among a walk's best, or it widens
 
 
@@ -55,6 +57,7 @@ class Request(NamedTuple):
 
 class _Scratch(NamedTuple):
     leaves: Array  # a shortlist of leaves
+    seeds: Array  # another
     pool: Array  # a shortlist of positions; the tail's follow the others
     entries: Array  # a shortlist of positions
     hits: Array
@@ -97,6 +100,31 @@ def _nearest_leaves(search: Search, layout: Layout, query: int, leaves: Array, l
 
 
 @kernel
+def _pool_allowed_leaves(search: Search, layout: Layout, query: int, scratch: _Scratch) -> int:
+    """Read the nearest leaves that seem to hold allowed series. A filter may keep none of those around the query."""
+    codes, centres, seeds, lanes, examined = layout.codes, layout.outlines.centres, scratch.seeds, scratch.lanes, 0
+    head = search.probes.heads[query, : 4 * centres.codes.shape[1]]
+    bias = abreast.bias_of(head)
+    shortlist.clear(seeds)
+    for leaf in range(len(codes.leaves) - 1):
+        if leaf % abreast.BLOCK == 0:
+            pair = abreast.distances(centres, leaf // abreast.BLOCK, head, bias)
+            store(lanes, 0, pair[0])
+            store(lanes, 16, pair[1])
+        packed = shortlist.candidate(lanes[leaf % abreast.BLOCK], leaf)
+        if packed < seeds[0]:
+            start, stop = codes.leaves[leaf, 0], codes.leaves[leaf + 1, 0]
+            for position in range(start, stop, (stop - start) // _TRIED + 1):
+                if is_allowed(search, codes, query, position):
+                    shortlist.keep(seeds, packed)
+                    break
+    shortlist.clear(scratch.pool)
+    for packed in seeds[: shortlist.sort(seeds)]:
+        examined += _pool_leaf(search, codes, shortlist.position_of(packed), query, i64(0), LEAF_SIZE, scratch)
+    return examined
+
+
+@kernel
 def _walk_from_leaves(search: Search, layout: Layout, query: int, plan: Plan, scratch: _Scratch) -> int:
     codes, probes, examined, k = layout.codes, search.probes, 0, search.best.rows.shape[1]
     shortlist.clear(scratch.entries)
@@ -105,7 +133,7 @@ def _walk_from_leaves(search: Search, layout: Layout, query: int, plan: Plan, sc
         abreast.keep_nearest(
             codes.heads, blocks, codes.leaves[leaf, 0], head, probes.biases[query], scratch.entries, scratch.lanes
         )
-    for widening in range(_WIDENINGS + 1):
+    for widening in range(2 if plan.exact else _WIDENINGS + 1):
         reach = Reach(k << widening, plan.slack, len(scratch.pool) << widening)
         state = Walk(scratch.walk.beam[: GUARDS + (plan.breadth << widening)], scratch.walk.seen, scratch.walk.fresh)
         for word in range(len(state.seen)):
@@ -159,6 +187,8 @@ def _first_answer(
     for packed in pool:
         count += packed != shortlist.EMPTY
     enough = count >= search.best.rows.shape[1]
+    if not enough:  # a proof follows, which is quick only from a good start
+        examined += _pool_allowed_leaves(search, layout, query, scratch)
     for leaf in range(len(tail.leaves) - 1 if enough and not plan.exact else 0):
         examined += _pool_leaf(search, tail, leaf, query, indexed, len(tail.rows), scratch)
     search.best.examined[query] += examined
@@ -231,6 +261,7 @@ def run(held: Any, request: Request, plan: Plan, span: tuple[int, int], best: Be
     )
     scratch = _Scratch(
         np.empty(min(leaves, 2 * plan.budget * leaves // len(codes.rows)) + _ENTRY_LEAVES, np.int64),
+        np.empty(_SEED_LEAVES + k // 4, np.int64),
         np.empty(k if plan.exact else k + 2 + k // 4 + plan.breadth // 16 + plan.budget // 1000, np.int64),
         np.empty(_ENTRIES, np.int64),
         np.empty(exact.HITS, np.int64),

@@ -148,7 +148,7 @@ def if_few(tests: Array, count: int, share: float) -> Array | None:
     sampled = 0
     for step in range(min(_SAMPLE, count)):
         sampled += passes(tests, i64(step * _GOLDEN % 1 * count))
-        if sampled > 2.5 * share * _SAMPLE:
+        if sampled > 2 * share * _SAMPLE:
             return None
     words, found = _sweep(tests, count), 0
     for word in words:

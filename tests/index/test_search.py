@@ -9,9 +9,10 @@ from app.index.codebook import fit_codebook
 from app.index.effort import plan_for
 from app.index.graph import link, unlinked
 from app.index.index import Index, plain_request, sifted_request
-from app.index.search import Plan
+from app.index.search import Plan, hold, run
 from app.index.sieve import Sieve, marked
 from app.index.summaries import Linear, paa, summarise
+from app.kernels.best import nothing_yet
 from app.kernels.frame import fit_frame
 from app.kernels.rows import prepared
 from tests import samples
@@ -158,6 +159,22 @@ def test_a_filter_does_not_starve_a_walk(hard, share):
     rows, index, request = hard
     filtered = request._replace(allowed=np.random.default_rng(1).random((1, 24_000)) < share)
     assert recall_of(rows, index, filtered, index.plan_for(10, 0.95), 10) >= 0.93
+
+
+def test_a_proof_starts_from_a_close_answer_though_a_filter_keeps_nothing_near_the_query():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30_000, 1, 3)) @ rng.normal(size=(3, 16))
+    index = with_graph(index_of(rows := samples.corpus(values, zscore=False).rows))
+    held, unproved = hold(rows, index.layout, index.tail.covering(rows)), index.exact_plan(10)._replace(patience=0)
+    for query in values[:4]:
+        distances = np.sqrt(np.square(values - query).sum(axis=(1, 2)))
+        allowed, first = distances > np.sort(distances)[2999], nothing_yet(1, 10)
+        request = plain_request(samples.places(query[None]), allowed[None])
+
+        assert not run(held, request, unproved, (0, len(index.centres)), first, np.empty(1, bool))
+
+        assert first.distances.max() < np.sort(distances)[3100]
+        assert_exact(index, rows, query[None], allowed, 10)
 
 
 def test_a_budget_is_kept_and_more_of_it_finds_more(hard):
