@@ -27,7 +27,10 @@ def _describe(server, count):
     for rows in np.array_split(np.arange(count), 20):
         fields = zip(rows.tolist(), rng.integers(100, size=len(rows)).tolist(), rng.random((len(rows), 4)), strict=True)
         series = [
-            {"id": str(row), "metadata": dict(site=f"s{site}", odd=row % 2 == 1, row=row, a=a, b=b, c=c, d=d)}
+            {
+                "id": str(row),
+                "metadata": {"site": f"s{site}", "odd": row % 2 == 1, "row": row, "a": a, "b": b, "c": c, "d": d},
+            }
             for row, site, (a, b, c, d) in fields
         ]
         server.call("PATCH", "c/series", content=as_json(series=series))

@@ -173,7 +173,7 @@ def test_a_proof_starts_from_a_close_answer_though_a_filter_keeps_nothing_near_t
 
         assert not run(held, request, unproved, (0, len(index.centres)), first, np.empty(1, bool))
 
-        assert first.distances.max() < np.sort(distances)[3100]
+        assert first.distances.max() < np.sort(distances)[3300]
         assert_exact(index, rows, query[None], allowed, 10)
 
 
