@@ -1,5 +1,8 @@
 """What a table's first rows suggest about its columns, whether or not it has a header."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
 from app.errors import quoted
@@ -40,7 +43,12 @@ def _goes_one_way(values: Array) -> bool:
 
 
 def are_unix_times(values: Array) -> bool:
-    """Whether they could count seconds, or thousandths and so on, from 1970 to days between 1985 and 2039."""
+    """Whether they could count seconds, or thousandths and so on, from 1970 to days between 1985 and 2039.
+
+    Whole hours in thousandths, which is how pandas writes dates as JSON, may be of any year.
+    """
+    if len(values) > 1 and values.any() and np.abs(values).max() < 1e13 and not (values % 3_600_000).any():
+        return True
     return bool(len(values)) and any(5e8 < values.min() / unit <= values.max() / unit < 2.2e9 for unit in _UNIX_UNITS)
 
 
@@ -55,6 +63,10 @@ def keeps_time(values: Array) -> bool:
 
 def is_clock(grid: Grid, column: int) -> bool:
     return grid.kinds[column] == NUMBER and keeps_time(_known(grid, column))
+
+
+def are_years(grid: Grid, column: int) -> bool:
+    return rises(values := _known(grid, column)) and bool(values[0] >= 1500 and values[-1] <= vocabulary.MOST["year"])
 
 
 def tells_time(grid: Grid, column: int, *, alone: bool) -> bool:
@@ -77,13 +89,28 @@ def wanders(grid: Grid, column: int) -> bool:
     return bool(5 * min(ups, downs) > max(ups, downs) and (temperature or small))
 
 
-def is_no_calendar(grid: Grid, column: int) -> bool:
-    """Whether a column called week, second or the like holds amounts: fractions that go up and down."""
-    if grid.kinds[column] != NUMBER or grid.keys[column] not in vocabulary.CALENDAR + vocabulary.PERIODS:
+def _in_order(grid: Grid, times: Sequence[int]) -> bool:
+    """Whether most rows follow each other in time. Even as text, most times sort after the one before."""
+    ways = [(one < other) - (one > other) for one, other in pairwise(zip(*map(grid.sample, times), strict=True))]
+    return 4 * max(ways.count(1), ways.count(-1)) > 3 * len(ways)
+
+
+def is_no_calendar(grid: Grid, column: int, times: Sequence[int] = ()) -> bool:
+    """Whether a column called week, second or the like holds amounts.
+
+    They go up and down. So do the parts of dates, but within their bounds, and shuffled times, but on an even scale.
+    """
+    if grid.kinds[column] != NUMBER or (key := grid.keys[column]) not in vocabulary.UNITS:
         return False
-    values = _known(grid, column)
-    ups, downs = ((steps := np.diff(values)) > 0).sum(), (steps < 0).sum()
-    return not is_whole(values) and len(steps) >= 16 and bool(2 * min(ups, downs) > max(ups, downs))
+    ups, downs = ((steps := np.diff(values := _known(grid, column))) > 0).sum(), (steps < 0).sum()
+    if not 0 < max(ups, downs) <= 2 * min(ups, downs):
+        return False
+    of_minute = key.startswith("sec") and bool({"minute", "min"} & {*grid.keys})
+    most = 60 if of_minute else vocabulary.MOST.get(key, 0)
+    if (of_minute or is_whole(values)) and 0 <= values.min() <= values.max() <= most:
+        return False
+    gaps = np.diff(np.unique(values))
+    return _in_order(grid, times) or bool(2 * np.isclose(gaps, gaps.min()).sum() <= len(gaps))
 
 
 def is_measured(grid: Grid, column: int) -> bool:
@@ -182,4 +209,5 @@ def times_by_kind(grid: Grid, dated: list[int]) -> list[int]:
         return clocks[:1]
     if cells.matching(samples[day[0]], r"\d:\d").any() and not cells.matching(samples[day[0]], "00:00:00").all():
         return day
-    return day + (clocks or first_named(grid.keys, range(len(grid.keys)), ["hour", "hr"]))[:1]
+    hours = first_named(grid.keys, range(len(grid.keys)), ["hour", "hr"])
+    return day + (clocks or [at for at in hours if not is_no_calendar(grid, at, day)])[:1]

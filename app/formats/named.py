@@ -90,8 +90,6 @@ def _is_other_time(grid: Grid, at: int) -> bool:
     if grid.keys[at] in vocabulary.DOUBTFUL_TIMES:
         steps = clues.is_whole(grid.sample_numbers([at])) and not grid.names[at].startswith("T")
         return not clues.wanders(grid, at) if steps else clues.is_clock(grid, at)
-    if clues.is_no_calendar(grid, at):
-        return False
     return vocabulary.is_time(grid.keys[at]) or clues.tells_time(grid, at, alone=False)
 
 
@@ -228,6 +226,12 @@ def _settle_points(
     keys, counters = grid.keys, _counters(grid)
     if roles.values is None and len(roles.times or ()) == 1 and clues.is_distinct(grid, (roles.times or [])[0]):
         measured = [at for at in roles.keys if clues.is_measured(grid, at)]
+        doubted = [at for at in measured if not keys[at].endswith(("num", "number"))]
+        if doubted and numeric and roles.ids is None:
+            raise ambiguous(
+                f"Few numbers in {grid.shown(doubted[0])} come twice, so they may be ids or values. "
+                f"Set id_column to {quoted(grid.name(doubted[0]))} or to none."
+            )
         numeric, roles.keys = sorted({*numeric, *measured}), [at for at in roles.keys if at not in measured]
     if roles.values is None and len(numeric) > 1:
         spare = [at for at in numeric if keys[at] not in channels]
@@ -236,6 +240,8 @@ def _settle_points(
         if roles.times and roles.free(spare)[:1] == [0] and len(roles.free(numeric)) > 1 and clues.counts(grid, 0):
             roles.others.append(0)  # it numbers the rows
         numeric = roles.free(numeric)
+    if not (roles.times or roles.ids or roles.keys or source.options.time_column):
+        roles.times = [at for at in roles.free(_indexes(grid)) if at in counters and clues.are_years(grid, at)][:1]
     doubtful = [at for at in roles.label or () if keys[at] in vocabulary.DOUBTFUL_LABELS and grid.kinds[at] == NUMBER]
     if doubtful and not source.options.label_column and not clues.is_whole(grid.sample_numbers(doubtful)):
         numeric, roles.label = numeric + doubtful, None
@@ -247,8 +253,9 @@ def _settle_points(
             [*vocabulary.CALENDAR, "weekday", "dayofweek", "day_of_week", "week", "quarter"] if roles.times else []
         )
         free = roles.free(sorted({*numeric, *in_runs}))
-        free = [at for at in free if keys[at] not in calendar or clues.is_no_calendar(grid, at)]
-        roles.values = [at for at in free if keys[at] in channels or not _is_other_time(grid, at)]
+        amounts = {at for at in free if keys[at] in channels or clues.is_no_calendar(grid, at, roles.times or ())}
+        free = [at for at in free if at in amounts or keys[at] not in calendar]
+        roles.values = [at for at in free if at in amounts or not _is_other_time(grid, at)]
         roles.values = roles.values or [at for at in free if not vocabulary.is_time(keys[at])]
         if wanted := [at for at in roles.values if keys[at] in channels]:
             roles.values = wanted if len(wanted) == len(channels) else roles.values

@@ -26,6 +26,10 @@ TIMES = _words(
 CALENDAR = _words("year month day hour minute second")
 SHORT_CALENDARS = [*map(_words, ("yy mm dd hh mm ss", "yyyy mm dd hh mm ss", "year mo dy hr mn", "yr mo dy hr mn"))]
 PERIODS = _words("week wk quarter qtr")  # of a year
+# Units in which time is counted but amounts are too.
+UNITS = CALENDAR + PERIODS + _words("hr seconds sec period cycle step frame tick")
+MOST = {"year": 2200, "quarter": 4, "qtr": 4, "month": 12, "week": 53, "wk": 53}  # that a part of a date may be
+MOST |= {"day": 366, "hour": 24, "hr": 24, "minute": 59}
 DOUBTFUL_TIMES = _words("t ts period")  # also a temperature, that of the soil, and the period of a wave
 INDEXES = _words("index level_0 index_level_0 row row_id rowid row_number rownames no nr")
 CHANNELS = _words("channel variable dimension dim metric measurement parameter signal feature axis kind")

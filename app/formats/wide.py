@@ -12,6 +12,7 @@ from app.formats import cells, dates, fields, times, vocabulary
 from app.formats.batch import Batch, offsets_of, unpadded, values_of_array
 from app.formats.cells import DATE, MISSING, NUMBER
 from app.formats.grid import Block, Grid, key_of, namer
+from app.formats.options import Importing
 from app.formats.roles import Roles
 from app.formats.source import Source, ambiguous
 
@@ -70,7 +71,8 @@ def read(source: Source, grid: Grid, roles: Roles) -> Iterator[Batch]:
     channels = len(roles.channels or [""])
     dated = stamps is not None or (grid.headed and re.search(r"(?<!\d)(19|20)\d\d(?!\d)", grid.names[columns[0]]))
     blocks = grid.blocks([*{*ids, *label, *roles.others}], columns)
-    for block in _with_values(source, grid, blocks) if ids and dated else blocks:
+    noted = isinstance(source.options, Importing)  # a search shows no notes, so it must not lose a row
+    for block in _with_values(source, grid, blocks) if ids and dated and noted else blocks:
         name, matrix = namer(grid.unit, block.lines), block.numbers.reshape(len(block.lines), channels, -1)
         values = values_of_array(matrix, name) if source.target.keeps(matrix.shape[2]) else unpadded(matrix, name)
         labels = fields.texts_of(block.cells[label[0]]) if label else None

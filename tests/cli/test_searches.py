@@ -62,6 +62,13 @@ def test_a_query_is_shown_above_its_neighbours(wavekin, server, read):
     assert ended.err == "Answered 1 query using Euclidean distance, exactly.\n"
 
 
+@pytest.mark.parametrize("command", ["query", "classify"])
+def test_an_empty_row_of_a_table_of_years_does_not_vanish(wavekin, ramps, read, command):
+    years = ",".join(map(str, range(2001, 2009)))
+    Path("q.csv").write_text(f"country,{years}\nA,0,1,2,3,4,5,6,7\nB,,,,,,,,\n")
+    assert "line 3 has" in wavekin(command, "c", "q.csv", "--measure", "euclidean", code=1).err
+
+
 def test_the_options_reach_the_search(wavekin, ramps):
     def found(*options):
         [result] = results_of(wavekin("query", "c", "q.csv", "--json", *options))

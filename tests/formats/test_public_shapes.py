@@ -9,7 +9,9 @@ import openpyxl
 import pytest
 
 from app.errors import Invalid
-from app.formats.source import Target
+from app.formats import registry
+from app.formats.options import Importing
+from app.formats.source import Source, Target, split_name
 from tests.reading import parquet, read, read_fully
 
 STEPS = [*range(40)]
@@ -107,6 +109,7 @@ def test_what_pandas_writes():
     assert read("f.csv", table(",0", "{n},{x}")) == [{"values": X}]
     assert read("f.csv", table(",0", "{h},{x}")) == [{"values": X, "timestamps": HOURLY}]
     assert read("f.csv", table(",0", "{n},{n1}")) == [{"values": [*range(1, 41)]}]
+    assert read("f.csv", table(",a", "{{}},{x}").format(*range(1980, 2020)))[0]["timestamps"] == [*range(1980, 2020)]
     timed = [{"values": X, "timestamps": UNIX}]
     assert read("f.jsonl", table("", '{{"index": {unix}, "v": {x}}}')) == timed
     assert read("f.json", json.dumps({"columns": ["v"], "index": UNIX, "data": [[x] for x in X]})) == timed
@@ -194,6 +197,7 @@ def test_a_doubt_names_the_option_that_settles_it(head, row, message, options, v
 
 RANDOM = np.random.default_rng(0)
 NOISY, RISING = (np.round(one, 2).tolist() for one in (RANDOM.normal(20, 3, 40), RANDOM.uniform(1, 9, 40).cumsum()))
+COUNTS = [30 + at * at * 7 % 11 for at in STEPS]
 # Each is a measurement, though its name and its numbers are a little like those of a time or an id.
 LOOKALIKES = [
     ("epoch,a,epoch_loss", "{n},{x},{{}}", RISING[::-1]),
@@ -205,6 +209,7 @@ LOOKALIKES = [
     ("step,a,T", "{n},{x},{{}}", NOISY),
     ("date,a,week", "{h},{x},{{}}", NOISY),
     ("time,a,second", "{n},{x},{{}}", NOISY),
+    *((f"date,a,{unit}", "{m},{x},{{}}", COUNTS) for unit in ("second", "seconds", "hour", "month", "step", "cycle")),
     ("yyyy,mm,dd,hh,a,mm", "{h:%Y,%m,%d,%H},{x},{{}}", NOISY),
     ("date,a,case_num", "{h},{x},{{}}", RANDOM.integers(100, 160, 40).tolist()),
 ]
@@ -214,6 +219,38 @@ LOOKALIKES = [
 def test_a_measurement_stays_a_value(head, row, values):
     series = read("f.csv", table(head, row).format(*values))
     assert [(one["id"], one["values"]) for one in series] == [("a", X), (head.split(",")[-1], values)]
+
+
+def test_whole_numbers_on_no_even_scale_are_not_taken_for_shuffled_times():
+    text = "first,second\n1,520\n2,17\n3,9000\n4,260\n"
+    with pytest.raises(Invalid, match=r"column 'second' .* time_column"):
+        read("f.csv", text)
+    assert [one["values"] for one in read("f.csv", text, time_column="none")] == [[1, 2, 3, 4], [520, 17, 9000, 260]]
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "times"), [("second,a", "{n},{x}", STEPS), ("date,step,a", "{h},{n},{x}", HOURLY)]
+)
+def test_shuffled_times_are_no_measurements(head, row, times):
+    lines = table("", row).splitlines()
+    shuffled = "\n".join([head, *(lines[at * 17 % 40] for at in STEPS)])
+    assert read("f.csv", shuffled) == [{"values": X, "timestamps": times}]
+
+
+@pytest.mark.parametrize("parts", [["minute"], ["minute", "second"]])
+def test_the_parts_of_uneven_times_are_no_measurements(parts):
+    times = [hour + timedelta(seconds=at * at * 997 % 3600) for at, hour in enumerate(HOURS)]
+    cells = [",".join(str(getattr(time, part)) for part in parts) for time in times]
+    text = "\n".join([f"time,{','.join(parts)},a", *map("{},{},{}".format, times, cells, X)])
+    assert read("f.csv", text) == [{"values": X, "timestamps": [time.isoformat() for time in times]}]
+
+
+def test_the_ids_of_a_sparse_log_do_not_become_values():
+    text = table("time,machine,a", "{h},{{}},{x}").format(*(machines := [at * 7 % 30 for at in STEPS]))
+    with pytest.raises(Invalid, match=r"column 'machine' .* id_column"):
+        read("f.csv", text)
+    assert read("f.csv", text, id_column="machine")[0] == {"id": "0", "values": X[::30], "timestamps": HOURLY[::30]}
+    assert [one["values"] for one in read("f.csv", text, id_column="none")] == [machines, X]
 
 
 def test_a_first_column_that_rises_unevenly_is_a_time_only_by_its_name():
@@ -278,8 +315,9 @@ def test_exponents_as_fortran_writes_them():
     assert read("f.csv", "t;v\n0;1,5D+01\n1;1D-01\n") == [{"values": [15, 0.1], "timestamps": [0, 1]}]
 
 
-def test_rows_with_an_id_and_no_values_are_left_out_with_a_note():
+def test_an_import_leaves_out_rows_with_an_id_and_no_values_with_a_note(tmp_path):
     rows = ["GDP,A,..,..", *(f"GDP,{name},1.5,2" for name in "BCDE"), "GDP,F,,", "Last Updated: today,,,"]
-    series, file = read_fully("f.csv", "\n".join(["Series Name,Country Name,2001,2002", *rows]))
-    assert [(one["id"], one["values"]) for one in series] == [(name, [1.5, 2]) for name in "BCDE"]
+    (path := tmp_path / "f.csv").write_text("\n".join(["Series Name,Country Name,2001,2002", *rows]))
+    [batch] = registry.read(file := Source(path, split_name(path.name), Importing(filename=path.name)))
+    assert (batch.ids.to_pylist(), batch.values.points.tolist()) == ([*"BCDE"], [1.5, 2] * 4)
     assert file.report["notes"][-1] == "Left out for having no values: 3 rows, from line 2."
