@@ -45,7 +45,7 @@ def ids_of(columns: Sequence[pa.Array], name: Namer) -> pa.Array | None:
 
 def number_or_text(text: str) -> Time:
     """A number only if JSON would spell it so, and if a float holds it: 007 stays text."""
-    if re.match(_NUMBER, text) and len(text) < 30 and math.isfinite(number := json.loads(text)):
+    if re.match(_NUMBER, text, re.ASCII) and len(text) < 30 and math.isfinite(number := json.loads(text)):
         return number  # type: ignore[no-any-return]
     return text
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from app import limits
 from app.errors import Invalid, quoted
-from app.formats import clues, fields, vocabulary
+from app.formats import cells, clues, fields, vocabulary
 from app.formats.grid import key_of
 from app.formats.source import Source, ambiguous, bad_file
 from app.kernels.jit import Array
 
 LOOK, NARROW = 16, 8  # so many lists, of at most so many numbers, show whether they are the points of a series
+BROAD = 32  # numbers that a point may have, if it starts with a date or a Unix time
 
 Record = dict[str, Any]
 
@@ -32,9 +33,41 @@ def split_rows(table: Record) -> Iterator[Record]:
         yield ({} if index is None else {"index": index}) | dict(zip(names, row, strict=True))
 
 
+def _likeness_to_index(keys: list[str]) -> int:
+    """2 for times, 1 for other whole numbers, and 0 for names."""
+    if not cells.matching(texts := cells.strings(keys), cells.WHOLE).all():
+        return 2 * _are_dates(keys[:LOOK])
+    return 1 + clues.are_unix_times(cells.numbers_or_nan(texts, None))
+
+
+def by_columns(document: Record) -> tuple[list[str], list[list[Any]]] | None:
+    """Names and rows, if it is as pandas writes a table by default: {column: {index: cell}}, or a series of times.
+
+    With orient="index" the two kinds of key swap, so the inner ones must be more like an index than the outer.
+    """
+    columns = {"value": document} if _likeness_to_index([*document]) == 2 and _is_flat(document) else document
+    first = next(iter(columns.values()), None)
+    if not (first and all(_is_flat(one) and one.keys() == first.keys() for one in columns.values())):
+        return None
+    if (likeness := _likeness_to_index(index := [*first])) <= _likeness_to_index([*columns]):
+        return None
+    if likeness == 1 and index == sorted(index):  # keys that were sorted as text have 10 before 2
+        index.sort(key=int)
+    return ["", *columns], [[key, *(one[key] for one in columns.values())] for key in index]
+
+
+def _is_flat(item: Any) -> bool:
+    return isinstance(item, dict) and not any(isinstance(one, dict | list) for one in item.values())
+
+
+def _are_dates(items: list[Any]) -> bool:
+    texts = all(isinstance(one, str) for one in items)
+    return texts and bool((cells.kinds_of(cells.strings(items)) == cells.DATE).all())
+
+
 def _numbers(rows: list[list[Any]], at: int) -> Array:
     """None at all, unless each row has one there."""
-    own = [row[at] for row in rows]
+    own: list[Any] = [fields.number_or_text(row[at]) if isinstance(row[at], str) else row[at] for row in rows]
     sound = all(type(one) in (int, float) and abs(one) < limits.MAGNITUDE for one in own)
     return np.array(own if sound else [], np.float64)
 
@@ -47,27 +80,37 @@ def _are_rows(rows: Any) -> bool:
 
 def _time_place(rows: list[list[Any]]) -> int | None:
     """Where short lists have their time, if they are points: first, or second in a pair."""
+    if (width := len(rows[0])) > BROAD:
+        return None
+    if _are_dates([row[0] for row in rows]):
+        return 0
     first, second = _numbers(rows, 0), _numbers(rows, 1)
     if clues.are_unix_times(first) != clues.are_unix_times(second):
         at = int(clues.are_unix_times(second))
-        if clues.keeps_time((first, second)[at]) and (at == 0 or len(rows[0]) == 2):
+        if clues.keeps_time((first, second)[at]) and (at == 0 or width == 2):
             return at
-    return 0 if len(first) >= LOOK and (clues.keeps_time(first) or (len(rows[0]) == 2 and clues.rises(first))) else None
+    steady = len(first) >= LOOK and width <= NARROW and (clues.keeps_time(first) or (width == 2 and clues.rises(first)))
+    return 0 if steady else None
 
 
 def point_names(source: Source, rows: list[list[Any]]) -> list[str] | None:
     """Names for the cells of bare lists, if those are [time, value] pairs or the like."""
     if not _are_rows(rows) or (not source.options.layout and len(rows[0]) == source.target.length):
         return None
+    first, width = _numbers(rows, 0), len(rows[0])
     if (at := _time_place(rows)) is None:
-        if len(rows) < LOOK or not clues.rises(_numbers(rows, 0)):
+        apart = clues.are_unix_times(first) and first.min() > 100 * np.abs(_numbers(rows, 1)).max(initial=0) > 0
+        if not (apart or (width <= NARROW and len(rows) >= LOOK and clues.rises(first))):
             return None
         if not source.options.layout:
             raise ambiguous(
-                "The first number of each list rises, so a list may be a time with its values, or a whole series. "
-                "Set layout to long or rows."
+                "The first number of each list is like a time, so a list may be a time with its values, or a whole "
+                "series. Set layout to long or rows."
             )
-    names = [f"channel_{channel}" for channel in range(len(rows[0]) - 1)]
+    names = [f"channel_{channel}" for channel in range(width - 1)]
+    for place in range(2, width) if clues.are_unix_times(first) else ():
+        if len(own := _numbers(rows, place)) and np.allclose(own, first, rtol=1e-2):  # as a candle's close
+            names[place - 1 :] = [f"time_{place + 1}", *names[place - 1 : -1]]
     names.insert(at or 0, "time")
     return names
 
@@ -80,7 +123,7 @@ def paired_keys(source: Source, record: Record) -> dict[str, int]:
     for key, rows in record.items():
         if not _are_rows(rows) or (len(rows), len(rows[0])) == (source.target.channels, source.target.length):
             continue
-        if len(rows[0]) <= NARROW and (at := _time_place(rows[:LOOK])) is not None:
+        if (at := _time_place(rows[:LOOK])) is not None:
             places[key] = at
         elif key == "datapoints" and len(rows[0]) == 2:
             places[key] = 1
@@ -126,5 +169,6 @@ def check_flat(record: Record, where: str, *, alone: bool) -> None:
                 raise bad_file(
                     f"{where} has its data nested in {quoted(key)}. JSON is read as a list, or a line each, of series "
                     'such as {"id": "a", "values": [1, 2]}, of rows such as {"time": 0, "value": 1}, or of lists of '
-                    "numbers. Save the inner list alone, or if the values are beside it, set value_columns."
+                    "numbers. Save the inner list alone, or if the values are beside it, set value_columns. From "
+                    "pandas, write orient='split'."
                 )

@@ -18,7 +18,7 @@ from app.formats import cells, fields, json_shapes, layouts, records
 from app.formats.batch import Batch, values_of_lists
 from app.formats.delimited import Chunks, Delimited, as_chunks
 from app.formats.grid import namer
-from app.formats.json_shapes import LOOK, NARROW, Record
+from app.formats.json_shapes import BROAD, LOOK, Record
 from app.formats.source import BATCH_POINTS, Source, bad_file
 
 _BATCH_RECORDS = 1 << 16
@@ -198,12 +198,16 @@ def read(source: Source) -> Iterator[Batch]:
         if not (first := [*islice(numbered, 1)]):
             return
         number, record = first[0]
-        first += islice(numbered, LOOK - 1 if 0 < len(_bare(record)) <= NARROW else 1)
+        first += islice(numbered, LOOK - 1 if 0 < len(_bare(record)) <= BROAD else 1)
         rows = [_bare(one) for _, one in first]
-        names = json_shapes.point_names(source, rows) if layout != "rows" and len(rows[0]) <= NARROW else None
+        names = json_shapes.point_names(source, rows) if layout != "rows" else None
         if names or (layout not in (None, "rows") and all(rows)):
             chunks = as_chunks(lambda: _rows(again(), partial(_bare_cells, unit)))
             yield from _table(source, chunks, names, unit)
+            return
+        if len(first) == 1 and (table := json_shapes.by_columns(record)):
+            chunks = as_chunks(lambda: ([_text(cell) or "" for cell in row] for row in table[1]))
+            yield from _table(source, chunks, table[0], "row")
             return
         if any(_is_series(value) or key == "values" for key, value in record.items()):
             yield from _listed(source, _unpaired(source, record, chain(first, numbered), unit), unit)
