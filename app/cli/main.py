@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 from functools import partial
 from typing import NoReturn
@@ -69,10 +68,10 @@ def _fail(message: str, code: int = exits.REFUSED) -> NoReturn:
 def cli() -> None:
     atexit.register(gc.freeze)  # or Python's last collections take a fifth of a short command's time
     _replace_closed_streams()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(exits.TERMINATED))  # unwinds, so that no partial file is left
     try:
-        secret_files.load()
-        commands()
+        with exits.heeding_signals():
+            secret_files.load()
+            commands()
     except exits.Unreachable as error:
         _fail(error.message, exits.UNREACHABLE)
     except Unavailable as error:  # of a store that this command opened itself

@@ -20,6 +20,7 @@ from app.api.server import Server
 from app.catalog import demo
 from app.catalog.catalog import Catalog
 from app.catalog.warmup import warm_up
+from app.cli import exits
 from app.cluster import open_catalog
 from app.config import Config
 from app.errors import Forbidden, Invalid
@@ -79,6 +80,7 @@ def _server(catalog: Catalog, config: Config, seat: Seat, on_ready: Callable[[],
     capacity.use_one_heap()
     threadpool_limits(1, "blas")  # requests already have a thread each
     server = Server(catalog, config, seat)
+    exits.stop_ticking()  # a signal wakes the event loop by itself
     signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises the signal again once it has shut down
     try:
         server.application.start(_prepare, on_ready)
@@ -132,9 +134,8 @@ def _replicate(listener: int, board: int, processes: int, number: int) -> None:
 def work() -> None:
     """Run a worker's processes alone."""
     _open(Config(), Catalog).database.close()  # only to migrate, which needs no cluster
-    stopping = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    supervise(WORKER, stopping)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # setting the event could deadlock on its own lock
+    supervise(WORKER, threading.Event())
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.service import wait_until
@@ -106,13 +107,25 @@ def test_a_closed_stream_is_no_traceback(server, line, words):
     assert words in ended.stderr
 
 
-def test_a_terminated_export_leaves_no_partial_file():
+# A signal that another thread takes does not end the main one's wait, just like one that comes as the wait begins.
+UNWOKEN = """import signal, threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+"""
+
+
+@pytest.mark.parametrize("prelude", ["", UNWOKEN], ids=["woken", "unwoken"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_export_leaves_no_partial_file(prelude, number):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        url = f"127.0.0.1:{silent.getsockname()[1]}"
-        with subprocess.Popen([*COMMAND, "export", "c", "c.csv", "--url", url]) as process, silent.accept()[0]:
+        words = ["export", "c", "c.csv", "--url", f"127.0.0.1:{silent.getsockname()[1]}"]
+        with subprocess.Popen([*COMMAND[:2], prelude + COMMAND[2], *words]) as process, silent.accept()[0] as request:
+            assert request.recv(3) == b"GET"
+            wait_until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
             assert list(Path().iterdir())
-            process.terminate()
-            assert (process.wait(), list(Path().iterdir())) == (143, [])
+            process.send_signal(number)
+            assert (process.wait(60), list(Path().iterdir())) == (128 + number, [])
 
 
 def test_an_output_that_is_not_unicode_gets_no_sparklines(server, monkeypatch):
