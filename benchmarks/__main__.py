@@ -22,6 +22,7 @@ SUITES = [
     "live",
     "speed",
     "tightness",
+    "training",
     "subsequences",
     "shards",
     "commands",
