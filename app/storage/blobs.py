@@ -142,9 +142,7 @@ class Blobs:
         if self._local:
             with reaching_the_store():
                 self._leave_room(min(file.tell(), 2 * disk.PIECE))  # the most that a draft has yet to write
-        with self.database.writing() as tx:
-            garbage.expect(tx, key, job_id)
-        with self._calling():
+        with garbage.expected(self.database, key, job_id), self._calling():
             checksum = file.publish(key) if isinstance(file, disk.Draft) else self._copy(file, key)
             if self._local:  # either way the file is in place, but nothing is synced
                 disk.sync(self._folder / key)

@@ -23,9 +23,20 @@ _SPARED = garbage.c.due_at > _CONDEMNED
 _AT_ONCE = 10_000  # keys; SQLite takes 32,766 parameters in a statement, and Postgres 65,535
 
 
-def expect(tx: Connection, key: str, job_id: str | None) -> None:
-    """List a blob that is about to be written."""
-    tx.execute(garbage.insert(), {"key": key, "due_at": time.time() + UNNAMED_SECONDS, "job_id": job_id})
+@contextmanager
+def expected(database: Database, key: str, job_id: str | None) -> Iterator[None]:
+    """List a blob while it is written, and for long after. If it were forgotten before it landed, it would stay."""
+    with database.writing() as tx:
+        tx.execute(garbage.insert(), {"key": key, "due_at": time.time() + UNNAMED_SECONDS, "job_id": job_id})
+    started = time.monotonic()
+    with pinned(database, lazily=True):
+        try:
+            yield
+        finally:  # a write that was given up may yet land
+            if time.monotonic() > started + PIN_SECONDS / 6:
+                with suppress(Unavailable), database.writing() as tx:
+                    listed = garbage.update().where(garbage.c.key == key, _SPARED)
+                    tx.execute(listed.values(due_at=time.time() + UNNAMED_SECONDS))
 
 
 def keep(tx: Connection, keys: list[str]) -> None:

@@ -4,15 +4,16 @@ import io
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from app.config import Config
 from app.errors import Invalid, Unavailable
-from app.storage import garbage, tables
+from app.storage import garbage, rows, tables
 from app.storage.blobs import Blobs
-from tests.service import npy, running
+from tests.service import npy, running, wait_until
 
 SERIES = np.random.default_rng(0).normal(size=(50, 8))
 
@@ -111,3 +112,30 @@ def test_a_crash_half_way_through_a_blob_leaves_nothing(catalog, config):
     assert files(config)
     catalog.blobs.collect_garbage()
     assert not files(config)
+
+
+@pytest.mark.parametrize("given_up", [False, True])
+def test_a_blob_that_is_slow_to_land_is_not_forgotten(catalog, monkeypatch, given_up):
+    copy = catalog.blobs._copy
+
+    def known():
+        with catalog.database.reading() as tx:
+            return rows.known_blobs(tx)
+
+    def slowly(file, key):
+        wait_until(lambda: any(one.startswith("pin-") for one in known()), 30)
+        catalog.blobs.collect_garbage()
+        monkeypatch.setattr(garbage, "UNNAMED_SECONDS", 3600)
+        checksum = copy(file, key)
+        if given_up:
+            raise TimeoutError
+        return checksum
+
+    monkeypatch.setattr(garbage, "UNNAMED_SECONDS", -1)
+    monkeypatch.setattr(garbage, "PIN_SECONDS", 6)
+    monkeypatch.setattr(catalog.blobs, "_copy", slowly)
+    with pytest.raises(Unavailable) if given_up else nullcontext():
+        catalog.blobs.put(io.BytesIO(b"late"))
+    wait_until(lambda: len(known()) == 1, 30)
+    catalog.blobs.collect_garbage()
+    assert [(catalog.blobs._folder / key).read_bytes() for key in known()] == [b"late"]
