@@ -23,6 +23,11 @@ _SPARED = garbage.c.due_at > _CONDEMNED
 _AT_ONCE = 10_000  # keys; SQLite takes 32,766 parameters in a statement, and Postgres 65,535
 
 
+def _pin_interval() -> float:
+    """Seconds between a pin's renewals, and before a lazy one is first written."""
+    return PIN_SECONDS / 6
+
+
 @contextmanager
 def expected(database: Database, key: str, job_id: str | None) -> Iterator[None]:
     """List a blob while it is written, and for long after. If it were forgotten before it landed, it would stay."""
@@ -33,7 +38,7 @@ def expected(database: Database, key: str, job_id: str | None) -> Iterator[None]
         try:
             yield
         finally:  # a write that was given up may yet land
-            if time.monotonic() > started + PIN_SECONDS / 6:
+            if time.monotonic() > started + _pin_interval():
                 with suppress(Unavailable), database.writing() as tx:
                     listed = garbage.update().where(garbage.c.key == key, _SPARED)
                     tx.execute(listed.values(due_at=time.time() + UNNAMED_SECONDS))
@@ -79,7 +84,7 @@ def pinned(database: Database, *, lazily: bool = False) -> Iterator[None]:
 
     def hold() -> None:
         written = not lazily
-        while not ended.wait(PIN_SECONDS / 6):
+        while not ended.wait(_pin_interval()):
             with suppress(Unavailable):
                 _pin(database, key)
                 written = True

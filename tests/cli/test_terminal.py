@@ -26,6 +26,11 @@ def _in_an_empty_folder(wavekin, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
 
 
+@pytest.fixture(autouse=True)
+def _interruptible():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would hand on "ignore"
+
+
 def on_a_terminal(*words):
     ours, theirs = pty.openpty()
     with (
@@ -63,7 +68,6 @@ def test_bars_and_colours_show_on_a_terminal_and_users_text_stays_text(wavekin, 
 
 def test_ctrl_c_cancels_an_import(server):
     Path("t.csv").write_text("id,t0,t1\na,1,2\n")
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would hand on "ignore"
     ours, theirs = pty.openpty()
     with (
         subprocess.Popen([*COMMAND, "import", "stopped", "t.csv"], stderr=theirs) as process,
@@ -117,7 +121,6 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("prelude", ["", UNWOKEN], ids=["woken", "unwoken"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_export_leaves_no_partial_file(prelude, number):
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         words = ["export", "c", "c.csv", "--url", f"127.0.0.1:{silent.getsockname()[1]}"]
         with subprocess.Popen([*COMMAND[:2], prelude + COMMAND[2], *words]) as process, silent.accept()[0] as request:

@@ -10,7 +10,8 @@ import pytest
 from obstore.store import LocalStore
 
 from app.config import Config
-from app.storage import cache, garbage, log, rows
+from app.storage import cache, garbage, log
+from tests.blobs import wait_for_a_pin
 from tests.service import error_of, npy, running, wait_until
 
 SERIES = np.random.default_rng(0).normal(size=(60, 16))
@@ -168,12 +169,8 @@ def test_a_slow_reader_outlasts_the_grace(embedded, monkeypatch):
     with embedded.worker() as (_, reader), embedded.worker() as (worker, other):
         read = reader.blobs.read
 
-        def known():
-            with other.database.reading() as tx:
-                return rows.known_blobs(tx)
-
         def slowly(blob):
-            wait_until(lambda: any(key.startswith("pin-") for key in known()), 30)
+            wait_for_a_pin(other.database)
             embedded.request("DELETE", "c")
             worker.sweep()
             return read(blob)

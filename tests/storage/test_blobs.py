@@ -11,8 +11,9 @@ import pytest
 
 from app.config import Config
 from app.errors import Invalid, Unavailable
-from app.storage import garbage, rows, tables
+from app.storage import garbage, tables
 from app.storage.blobs import Blobs
+from tests.blobs import known, wait_for_a_pin
 from tests.service import npy, running, wait_until
 
 SERIES = np.random.default_rng(0).normal(size=(50, 8))
@@ -118,12 +119,8 @@ def test_a_crash_half_way_through_a_blob_leaves_nothing(catalog, config):
 def test_a_blob_that_is_slow_to_land_is_not_forgotten(catalog, monkeypatch, given_up):
     copy = catalog.blobs._copy
 
-    def known():
-        with catalog.database.reading() as tx:
-            return rows.known_blobs(tx)
-
     def slowly(file, key):
-        wait_until(lambda: any(one.startswith("pin-") for one in known()), 30)
+        wait_for_a_pin(catalog.database)
         catalog.blobs.collect_garbage()
         monkeypatch.setattr(garbage, "UNNAMED_SECONDS", 3600)
         checksum = copy(file, key)
@@ -136,6 +133,6 @@ def test_a_blob_that_is_slow_to_land_is_not_forgotten(catalog, monkeypatch, give
     monkeypatch.setattr(catalog.blobs, "_copy", slowly)
     with pytest.raises(Unavailable) if given_up else nullcontext():
         catalog.blobs.put(io.BytesIO(b"late"))
-    wait_until(lambda: len(known()) == 1, 30)
+    wait_until(lambda: len(known(catalog.database)) == 1, 30)
     catalog.blobs.collect_garbage()
-    assert [(catalog.blobs._folder / key).read_bytes() for key in known()] == [b"late"]
+    assert [(catalog.blobs._folder / key).read_bytes() for key in known(catalog.database)] == [b"late"]
