@@ -101,6 +101,12 @@ class _Import:
             bool(request.id),
             partial(blobs.scan, upload, self._sound.set),
         )
+        self._batches: Iterator[Batch] | None = None
+        early, task.head_start = task.head_start, None
+        if early and early.source.target == target:
+            self._source, self._batches = early.source, early.batches
+            self._sound.set()  # the stored upload is not read, so its state does not matter
+            task.progress(0.95)
         self._fitting, self._appends = Fitting(seen.settings if seen else None, request, self._source), Appends(seen)
         self._blobs: list[Blob] = []
         self._written: list[pa.Array] = []  # the ids of the series that are upserted
@@ -162,7 +168,7 @@ class _Import:
 
     def _parts(self) -> Iterator[pa.Table]:
         starts, ids, names, named = [0], [], list[Namer](), False
-        for batch in registry.read(self._source):
+        for batch in self._batches or registry.read(self._source):
             named |= batch.ids is not None
             batch = self._with_ids(batch, starts[-1])
             yield from self._parts_of(batch)

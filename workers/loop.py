@@ -4,16 +4,18 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 
 from app import capacity, limits, logs
 from app.catalog.catalog import Catalog
 from app.errors import TimedOut, Unavailable, WavekinError, disk_full, is_disk_full
 from app.kernels import pool
-from app.storage import jobs, replies
+from app.storage import jobs, relay, replies
 from app.storage.jobs import Job, LeaseLost
 from app.storage.waiting import Outage
-from workers import clustering, compacting, evaluating, importing, indexing, tuning
+from workers import clustering, compacting, evaluating, head_start, importing, indexing, tuning
+from workers.head_start import HeadStart
 from workers.task import Task
 
 Handlers = Mapping[str, Callable[[Task], None]]
@@ -60,17 +62,19 @@ class Worker:
         """
         self._catalog, self._handlers, self._alarm, self._keeps_memory = catalog, handlers, alarm, keeps_memory
         self._running: Job | None = None
+        self._early: dict[str, HeadStart] = {}  # by the token that its job has; one at most
 
     def run_next(self, *, take_over: bool = True) -> bool:
         """False if no job is due."""
         database, kinds = self._catalog.database, list(self._handlers)
         with database.reading() as tx:
-            if not jobs.any_claimable(tx, kinds, take_over=take_over):
+            if not jobs.next_claimable(tx, kinds, take_over=take_over):
                 return False
         with database.writing() as tx:
             job = self._running = jobs.claim(tx, kinds, take_over=take_over)
         if job:
             task, ended = Task(self._catalog, job), threading.Event()
+            task.head_start, self._early = self._early.get(job.params.get("token", "")), {}
             allowed = limits.JOB_SECONDS + (job.params.get("train_seconds") or 0)
             self._alarm(int(allowed) + 2 * STUCK_SECONDS)  # for a call that keeps even the renewer from running
             renewer = threading.Thread(target=self._renew, args=(task, ended, allowed), daemon=True)
@@ -138,7 +142,25 @@ class Worker:
         with self._catalog.bell.listening(self._handlers) as sleep:
             self._poll(sleep)
 
-    def _poll(self, sleep: Callable[[float], None]) -> None:
+    def _next_due(self) -> Job | None:
+        self._alarm(int(limits.JOB_SECONDS))  # for the reading that goes on between two such looks
+        with self._catalog.database.reading() as tx:
+            return jobs.next_claimable(tx, list(self._handlers))
+
+    def idle(self, sleep: Callable[..., None]) -> None:
+        """Sleep, unless an upload begins meanwhile. Then read along with it, and run its job."""
+        if "import" not in self._handlers:
+            sleep()
+        elif line := relay.answer(self._catalog.bell.relay_address, sleep):
+            with closing(line):
+                self._early = head_start.take(self._catalog, line, self._next_due)
+            self._alarm(0)
+            try:
+                self.run_next(take_over=False)
+            finally:
+                self._early = {}
+
+    def _poll(self, sleep: Callable[..., None]) -> None:
         """All leases run out while the database is away, so after that their holders get time to renew them."""
         swept = troubled = time.monotonic()
         while True:
@@ -147,7 +169,7 @@ class Worker:
                 if not self.run_next(take_over=started > troubled + _CALM_SECONDS):
                     if time.monotonic() > started + jobs.LEASE_SECONDS / 3:  # merely to find no job
                         troubled = time.monotonic()
-                    sleep(_POLL_SECONDS)
+                    self.idle(partial(sleep, _POLL_SECONDS))
                 if time.monotonic() > swept + _SWEEP_SECONDS:
                     swept = time.monotonic()
                     self.sweep()

@@ -14,6 +14,7 @@ from app.catalog.snapshot import Snapshot
 from app.errors import Unavailable
 from app.storage import arrow, jobs, log
 from app.storage.jobs import Job, LeaseLost
+from workers.head_start import HeadStart
 
 Result = dict[str, Any]
 Artifacts = dict[str, log.Artifact]
@@ -30,6 +31,7 @@ class Task:
     job: Job
     done: float = 0.0
     lost: bool = False
+    head_start: HeadStart | None = None
 
     def check(self) -> None:
         if self.lost:

@@ -1,6 +1,7 @@
 """Routes that start jobs, and that watch them."""
 
 import hashlib
+from contextlib import closing
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -21,7 +22,7 @@ from app.errors import NotFound, quoted
 from app.formats.options import Importing
 from app.formats.registry import format_of
 from app.formats.source import split_name
-from app.storage import jobs
+from app.storage import jobs, relay
 from app.storage.blobs import reaching_the_store
 
 router = APIRouter(prefix="/v1", route_class=StrictRoute, tags=["jobs"])
@@ -44,18 +45,22 @@ async def import_file(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Import the file that is the body, all or nothing. A missing collection is created to fit it."""
-    format_of(split_name(options.filename), options)  # so that an unknown format is refused before the upload
-    digest = hashlib.sha256()
-    with reaching_the_store(), catalog.blobs.spool() as file:
+    kind = format_of(named := split_name(options.filename), options)  # an unknown one is refused before the upload
+    size, digest = int(request.headers.get("content-length", 0)), hashlib.sha256()
+    announced = requests.Announcement(collection=name, request=options, size=size)
+    with reaching_the_store(), catalog.blobs.spool(paced=True) as file, closing(relay.Sender()) as worker:
+        if kind == "csv" and not named.gzipped and size >= relay.WORTHWHILE:
+            worker.open(catalog.bell.relay_address, announced.model_dump_json().encode())
 
         def keep(chunk: bytes) -> None:
             file.write(chunk)
+            worker.send(chunk)
             if idempotency_key:
                 digest.update(chunk)
 
         await read_upload(request, keep)
         once = once_for(request, idempotency_key, digest.digest())
-        job = await run_in_threadpool(requests.start_import, catalog, name, options, file, once)
+        job = await run_in_threadpool(requests.start_import, catalog, announced, file, once)
     return _accepted(catalog, job)
 
 

@@ -1,5 +1,6 @@
 """Jobs that users ask for. What can be known to fail is refused here, before it is queued."""
 
+import uuid
 from typing import Any, Literal
 
 import numpy as np
@@ -95,16 +96,25 @@ def start_resharding(catalog: Catalog, name: str, request: Resharding, once: Onc
     return _start(catalog, catalog.current(name), "compact", request, once)
 
 
-def start_import(catalog: Catalog, name: str, request: Importing, upload: Any, once: Once | None) -> writes.Reply:
+class Announcement(BaseModel):
+    """What a worker is told of an upload that is relayed to it. The job that follows has the same `token`."""
+
+    collection: str
+    request: Importing
+    size: int
+    token: str = Field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def start_import(catalog: Catalog, announced: Announcement, upload: Any, once: Once | None) -> writes.Reply:
     """`upload` is a spooled file. A missing collection is created by the job, so a failed import leaves none."""
+    name, request = announced.collection, announced.request
     catalog.check_shards(request.shards or 1)
     blob: Blob = catalog.blobs.put(upload)
     with catalog.database.writing() as tx:
         record = log.find(tx, name, lock=True)
         if reply := replies.recall(tx, name, once):
             return reply
-        job = jobs.enqueue(
-            tx, "import", name, record.id if record else None, {"request": request.model_dump(), "file": blob}
-        )
+        params = {"request": request.model_dump(), "file": blob, "token": announced.token}
+        job = jobs.enqueue(tx, "import", name, record.id if record else None, params)
         garbage.hold_for(tx, blob["key"], job.id)
         return replies.remember(tx, name, once, reads.job_shown(job))

@@ -79,7 +79,7 @@ class Delimited(Grid):
         self._sample = sample = whole.only(rows[rows >= self._start.data])
         if not len(sample.sizes):
             raise Invalid("empty_file", "The file holds no series: there are no rows below its header.")
-        self.expected_rows = int(1.25 * len(written) * source.path.stat().st_size / len(head))
+        self.expected_rows = int(1.25 * len(written) * source.size() / len(head))
         self._width = int(np.bincount(sample.sizes).argmax())
         header = names or self._header(source, written, head)
         self._start = self._start if header else Start(None, self._start.data)

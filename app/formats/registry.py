@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from app.errors import Invalid, quoted
@@ -55,11 +56,10 @@ def _aligned(source: Source, batch: Batch) -> Batch:
     return batch if own == wanted else replace(batch, values=batch.values.in_order([*map(own.index, wanted)]))
 
 
-def read(source: Source) -> Iterator[Batch]:
-    kind = source.report["format"] = format_of(source.name, source.options)
+@contextmanager
+def _decoding(source: Source) -> Iterator[None]:
     try:
-        for batch in _FORMATS[kind][0](source):
-            yield _aligned(source, batch)
+        yield
     except UnicodeError:
         encoding = source.options.encoding.removesuffix("-sig")
         message = (
@@ -68,3 +68,16 @@ def read(source: Source) -> Iterator[Batch]:
         raise Invalid("bad_encoding", message) from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise bad_file(f"This is not a whole gzip file ({error}). Pack it again.") from None
+
+
+def _batches(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+    with _decoding(source):
+        for batch in batches:
+            yield _aligned(source, batch)
+
+
+def read(source: Source) -> Iterator[Batch]:
+    """A CSV with a point a row has been read to its end when this returns. One with a series a row has not."""
+    kind = source.report["format"] = format_of(source.name, source.options)
+    with _decoding(source):
+        return _batches(source, _FORMATS[kind][0](source))

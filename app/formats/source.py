@@ -88,14 +88,17 @@ class Source:
         if remark not in (notes := self.report.setdefault("notes", [])) and len(notes) < 20:
             notes.append(remark)
 
+    def size(self) -> int:
+        return self.path.stat().st_size
+
     def _bytes(self, size: int, progress: Callable[[float], None]) -> Generator[memoryview, None, None]:
         """Unpacked."""
-        done, whole = 0, max(1, self.path.stat().st_size)
+        done, whole = 0, max(1, self.size())
         if self.scan and not self.name.gzipped and size == CHUNK:
             with closing(self.scan()) as pieces:
                 for piece in pieces:
                     progress((done := done + len(piece)) / whole)
-                    yield from (piece[at : at + size] for at in range(0, len(piece), size))
+                    yield from _cut(piece, size)
             return
         with self.path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if self.name.gzipped else raw
@@ -130,6 +133,35 @@ class Source:
                 number += 1
                 if line := line.strip():
                     yield number, line
+
+
+@dataclass(kw_only=True)
+class Arriving(Source):
+    """Text that is not gzipped, and is in no file yet. Any number of looks at its start may precede its one reading."""
+
+    expected: int  # bytes
+    pieces: Iterator[memoryview]
+    is_read: bool = False
+    _seen: list[memoryview] | None = field(default_factory=list)
+
+    def size(self) -> int:
+        return self.expected
+
+    def _bytes(self, size: int, progress: Callable[[float], None]) -> Generator[memoryview, None, None]:
+        seen = self._seen
+        assert seen is not None
+        self._seen = None if size == CHUNK else seen
+        for piece in seen:
+            yield from _cut(piece, size)
+        for piece in self.pieces:
+            if self._seen is not None:
+                seen.append(piece)
+            yield from _cut(piece, size)
+        self.is_read = size == CHUNK
+
+
+def _cut(piece: memoryview, size: int) -> Iterator[memoryview]:
+    return (piece[at : at + size] for at in range(0, len(piece), size))
 
 
 def decoded(chunk: Iterable[memoryview | bytes]) -> str:

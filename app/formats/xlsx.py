@@ -113,7 +113,7 @@ def read(source: Source) -> Iterator[Batch]:
                 )
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            sheet, size = _sheet(source, book), source.path.stat().st_size
+            sheet, size = _sheet(source, book), source.size()
             source.report["sheet"] = sheet.title
             merged = _merged_down(sheet)
 

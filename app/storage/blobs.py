@@ -109,11 +109,11 @@ class Blobs:
                 self._breaker.trip()
             raise
 
-    def spool(self) -> Any:
+    def spool(self, *, paced: bool = False) -> Any:
         """A file to write and then `put`. It has no name, so that a crash leaves nothing behind."""
         if self._local:
             with suppress(AttributeError, OSError):  # not every system has drafts
-                return disk.Draft(self._folder)
+                return disk.Draft(self._folder, paced=paced)
         return tempfile.TemporaryFile(dir=self._scratch)
 
     def _copy(self, file: Any, key: str) -> str:
@@ -141,7 +141,7 @@ class Blobs:
         key = uuid.uuid4().hex
         if self._local:
             with reaching_the_store():
-                self._leave_room(min(file.tell(), 2 * disk.PIECE))  # the most that a draft has yet to write
+                self._leave_room(min(file.tell(), disk.UNWRITTEN))
         with garbage.expected(self.database, key, job_id), self._calling():
             checksum = file.publish(key) if isinstance(file, disk.Draft) else self._copy(file, key)
             if self._local:  # either way the file is in place, but nothing is synced

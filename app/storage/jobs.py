@@ -118,8 +118,9 @@ def _claimable(kinds: tuple[str, ...], take_over: bool) -> sql.Select[*tuple[Any
     return query.order_by(jobs.c.automatic, jobs.c.created_at).limit(1)
 
 
-def any_claimable(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> bool:
-    return tx.execute(_claimable(tuple(kinds), take_over)).first() is not None
+def next_claimable(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> Job | None:
+    row = tx.execute(_claimable(tuple(kinds), take_over)).first()
+    return Job(**row._asdict()) if row else None
 
 
 def claim(tx: Connection, kinds: Sequence[str], *, take_over: bool = True) -> Job | None:
