@@ -65,8 +65,10 @@ def is_clock(grid: Grid, column: int) -> bool:
     return grid.kinds[column] == NUMBER and keeps_time(_known(grid, column))
 
 
-def are_years(grid: Grid, column: int) -> bool:
-    return rises(values := _known(grid, column)) and bool(values[0] >= 1500 and values[-1] <= vocabulary.MOST["year"])
+def are_years(values: Array) -> bool:
+    return rises(values := values[np.isfinite(values)]) and bool(
+        values[0] >= 1500 and values[-1] <= vocabulary.MOST["year"]
+    )
 
 
 def tells_time(grid: Grid, column: int, *, alone: bool) -> bool:
@@ -121,8 +123,21 @@ def is_measured(grid: Grid, column: int) -> bool:
     return len(values) >= 16 and 2 * len(np.unique(values)) > len(values) and (np.diff(values) == 1).mean() < 0.8
 
 
+def is_like_ids(grid: Grid, column: int) -> bool:
+    """Whether numbers take turns in one order, or come in stretches that are long or numbered one by one."""
+    values = _known(grid, column)
+    count, steps = len(np.unique(values)), (steps := np.diff(values))[steps != 0]
+    if len(steps) < count:
+        return len(values) >= 8 * count or bool((steps == 1).all())
+    return len(values) >= 3 * count and bool((values[count:] == values[: len(values) - count]).all())
+
+
 def are_distinct(texts: list[str]) -> bool:
     return len(set(texts) - {"", "true", "false"}) == len(texts)
+
+
+def tell_rows_apart(grid: Grid, columns: Sequence[int]) -> bool:
+    return len({*(rows := [*zip(*map(grid.sample, columns), strict=True)])}) == len(rows)
 
 
 def is_distinct(grid: Grid, column: int) -> bool:

@@ -1,7 +1,7 @@
 """Parquet and Arrow: a table of plain columns in any layout, or a series a row in columns of lists."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.errors import Invalid, quoted
-from app.formats import cells, fields, layouts, records
+from app.formats import cells, clues, fields, layouts, records
 from app.formats.batch import Batch, Namer, Values, offsets_of, other_channels, values_of_array
 from app.formats.cells import CODE, DATE, EMPTY, NUMBER, TEXT
 from app.formats.grid import Block, Grid, namer
@@ -22,6 +22,8 @@ from app.kernels.jit import Array
 SETTINGS_KEY = b"wavekin.settings"
 
 _SAMPLE_ROWS = 2000
+
+_Shares = Iterator[tuple[pa.RecordBatch, float]]  # each with the share of the file that has been read by then
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -163,12 +165,37 @@ def _reading(kind: str) -> Iterator[None]:
         raise bad_file(f"This is not a sound {kind} table of series ({quoted(str(error))}). Write it again.") from None
 
 
-def _read(source: Source, schema: pa.Schema, shares: Iterator[tuple[pa.RecordBatch, float]]) -> Iterator[Batch]:
+def _checked(source: Source, shares: _Shares) -> _Shares:
+    size = 0
+    for batch, done in shares:
+        source.check_unpacked(size := size + batch.get_total_buffer_size())
+        batch.validate(full=True)
+        yield batch, done
+
+
+def _range_index(schema: pa.Schema, count_rows: Callable[[], int]) -> tuple[pa.Field, range] | None:
+    """pandas saves an index that counts evenly, as years and ids may, as a remark in the schema and not as a column."""
+    with suppress(LookupError, TypeError, ValueError, OverflowError):
+        [index] = schema.pandas_metadata["index_columns"]
+        name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
+        ends = np.array([numbers[0], numbers[-1]], np.int64)
+        telling = name is not None or clues.are_years(ends) or clues.are_unix_times(ends)
+        # The remark outlives the rows that it was made for, in a table that was cut or joined.
+        if telling and name not in schema.names and len(numbers) == count_rows():
+            return pa.field("__index_level_0__" if name is None else str(name), pa.int64()), numbers
+    return None
+
+
+def _read(source: Source, schema: pa.Schema, shares: _Shares, count_rows: Callable[[], int]) -> Iterator[Batch]:
+    index = _range_index(schema, count_rows)
+    schema = schema.insert(0, index[0]) if index else schema
+
     def batches() -> Iterator[pa.RecordBatch]:
-        size = 0
-        for batch, done in shares:
-            source.check_unpacked(size := size + batch.get_total_buffer_size())
-            batch.validate(full=True)
+        rows = 0
+        for batch, done in _checked(source, shares):
+            if index:
+                own = index[1][rows : (rows := rows + len(batch))]
+                batch = batch.add_column(0, index[0], pa.array(own, pa.int64()))
             step = max(1, 8 * BATCH_POINTS * len(batch) // max(1, batch.nbytes))
             yield from (batch[start : start + step] for start in range(0, len(batch), step))
             source.progress(done)
@@ -184,7 +211,7 @@ def _read(source: Source, schema: pa.Schema, shares: Iterator[tuple[pa.RecordBat
 
 
 def read_parquet(source: Source) -> Iterator[Batch]:
-    def shares(file: Any) -> Iterator[tuple[pa.RecordBatch, float]]:
+    def shares(file: Any) -> _Shares:
         """The first row sizes the batches: asking for a damaged column's own metadata would abort the process."""
         done, first = 0, next(file.iter_batches(1), None)
         step = 1 if first is None else max(1, min(1 << 18, 8 * BATCH_POINTS // max(1, first.nbytes)))
@@ -194,17 +221,23 @@ def read_parquet(source: Source) -> Iterator[Batch]:
                 yield batch, min(1, done / max(1, file.metadata.num_rows))
 
     with _reading("Parquet"), pq.ParquetFile(source.path, buffer_size=1 << 20, pre_buffer=False) as file:
-        yield from _read(source, file.schema_arrow, shares(file))
+        yield from _read(source, file.schema_arrow, shares(file), lambda: file.metadata.num_rows)
+
+
+def _opened(file: Any) -> tuple[pa.Schema, _Shares]:
+    if file.read_at(6, 0) == b"ARROW1":
+        reader = pa.ipc.open_file(file)
+        count = reader.num_record_batches
+        return reader.schema, ((reader.get_batch(index), (index + 1) / count) for index in range(count))
+    file.seek(0)
+    reader = pa.ipc.open_stream(file)
+    return reader.schema, ((batch, file.tell() / file.size()) for batch in reader)
 
 
 def read_arrow(source: Source) -> Iterator[Batch]:
+    def count_rows() -> int:
+        with pa.OSFile(str(source.path)) as file:
+            return sum(len(batch) for batch, _ in _checked(source, _opened(file)[1]))
+
     with _reading("Arrow"), pa.OSFile(str(source.path)) as file:
-        if file.read_at(6, 0) == b"ARROW1":
-            reader = pa.ipc.open_file(file)
-            count = reader.num_record_batches
-            shares = ((reader.get_batch(index), (index + 1) / count) for index in range(count))
-        else:
-            file.seek(0)
-            reader = pa.ipc.open_stream(file)
-            shares = ((batch, file.tell() / file.size()) for batch in reader)
-        yield from _read(source, reader.schema, shares)
+        yield from _read(source, *_opened(file), count_rows)

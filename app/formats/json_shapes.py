@@ -33,6 +33,20 @@ def split_rows(table: Record) -> Iterator[Record]:
         yield ({} if index is None else {"index": index}) | dict(zip(names, row, strict=True))
 
 
+def with_times(item: Record) -> Record:
+    """One series that pandas wrote with orient="split" has its times as its index, unless that numbers the points."""
+    index, data = item.get("index"), item.get("data")
+    if item.keys() != {"name", "index", "data"} or not (isinstance(index, list) and isinstance(data, list) and index):
+        return item
+    if index == [*range(len(data))]:
+        return {"name": item["name"], "data": data}
+    numbers = _numbers([[one] for one in index], 0)
+    if not (_are_dates(index) or clues.rises(numbers) or clues.are_unix_times(numbers)):
+        return item
+    way = -1 if index == sorted(index, key=str if _are_dates(index[:1]) else float, reverse=True) else 1
+    return {"name": item["name"], "data": data[::way], "timestamps": index[::way]}
+
+
 def _likeness_to_index(keys: list[str]) -> int:
     """2 for times, 1 for other whole numbers, and 0 for names."""
     if not cells.matching(texts := cells.strings(keys), cells.WHOLE).all():
@@ -93,6 +107,14 @@ def _time_place(rows: list[list[Any]]) -> int | None:
     return 0 if steady else None
 
 
+def _further_times(rows: list[list[Any]]) -> list[int]:
+    """The places of Unix times that follow the first, as a candle's close does."""
+    if not clues.are_unix_times(first := _numbers(rows, 0)):
+        return []
+    others = ((place, _numbers(rows, place)) for place in range(2, len(rows[0])))
+    return [place for place, own in others if len(own) and np.allclose(own, first, rtol=1e-2)]
+
+
 def point_names(source: Source, rows: list[list[Any]]) -> list[str] | None:
     """Names for the cells of bare lists, if those are [time, value] pairs or the like."""
     if not _are_rows(rows) or (not source.options.layout and len(rows[0]) == source.target.length):
@@ -108,9 +130,8 @@ def point_names(source: Source, rows: list[list[Any]]) -> list[str] | None:
                 "series. Set layout to long or rows."
             )
     names = [f"channel_{channel}" for channel in range(width - 1)]
-    for place in range(2, width) if clues.are_unix_times(first) else ():
-        if len(own := _numbers(rows, place)) and np.allclose(own, first, rtol=1e-2):  # as a candle's close
-            names[place - 1 :] = [f"time_{place + 1}", *names[place - 1 : -1]]
+    for place in _further_times(rows):
+        names[place - 1 :] = [f"time_{place + 1}", *names[place - 1 : -1]]
     names.insert(at or 0, "time")
     return names
 
@@ -130,7 +151,7 @@ def paired_keys(source: Source, record: Record) -> dict[str, int]:
     return places
 
 
-def unpaired(record: Record, places: dict[str, int], where: str) -> Record:
+def unpaired(source: Source, record: Record, places: dict[str, int], where: str) -> Record:
     """With its times and its values in lists of their own. Graphite's target is the name of a series."""
     own, stamps = dict(record), None
     for key, at in places.items():
@@ -139,6 +160,9 @@ def unpaired(record: Record, places: dict[str, int], where: str) -> Record:
         if not _are_rows(rows):
             raise bad_file(f"{where}: {quoted(key)} is {quoted(rows)}. It must be a list of times with their values.")
         columns = [[*column] for column in zip(*record[key], strict=True)]
+        for place in reversed(_further_times(record[key][:LOOK])):
+            del columns[place]
+            source.note(f"Number {place + 1} of each list in {quoted(key)} is a further time, and was left out.")
         times = columns.pop(at)
         columns = [[fields.number_or_text(one) if isinstance(one, str) else one for one in each] for each in columns]
         if stamps not in (None, times):

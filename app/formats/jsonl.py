@@ -69,7 +69,7 @@ def _records(source: Source, whole: bool, unit: str) -> Generator[Numbered, None
             continue
         if not isinstance(item, dict | list):
             raise bad_file(f"{unit} {number} is {quoted(item)}. It must be an object, or a list of numbers.")
-        yield number, item if isinstance(item, dict) else _Bare(values=item)
+        yield number, json_shapes.with_times(item) if isinstance(item, dict) else _Bare(values=item)
 
 
 def _is_numbers(items: list[Any]) -> bool:
@@ -184,7 +184,7 @@ def _unpaired(source: Source, first: Record, numbered: Iterator[Numbered], unit:
     if not places:
         return numbered
     source.note(f"{quoted([*places])} held times with values. If the lists are channels, set layout to rows.")
-    return ((number, json_shapes.unpaired(one, places, f"{unit} {number}")) for number, one in numbered)
+    return ((number, json_shapes.unpaired(source, one, places, f"{unit} {number}")) for number, one in numbered)
 
 
 def _table(source: Source, chunks: Chunks, names: list[str] | None, unit: str) -> Iterator[Batch]:

@@ -219,19 +219,30 @@ def _unnamed_time(grid: Grid, numeric: list[int], *, keyed: bool) -> list[int]:
     return [at for at in numeric[:1] if keyed and vocabulary.is_count(grid.keys[at]) and clues.counts(grid, at)]
 
 
+def _measured_keys(grid: Grid, roles: Roles, times: list[int], *, alone: bool) -> list[int]:
+    """Columns that are named like ids, but hold values. They are `alone` if no other column has numbers."""
+    sparse = len(times) == 1 and clues.is_distinct(grid, times[0])
+    measured = [at for at in roles.keys if sparse and clues.is_measured(grid, at)]
+    tallies = [at for at in roles.keys if at > times[0] and grid.kinds[at] == NUMBER]
+    tallies = [at for at in tallies if vocabulary.may_be_tally(grid.keys[at]) and not clues.is_like_ids(grid, at)]
+    others = [at for at in roles.keys if at not in tallies]
+    tallies = tallies if tallies and clues.tell_rows_apart(grid, times + (roles.ids or []) + others) else []
+    sure = [at for at in measured if at > times[0] and grid.keys[at].endswith(("num", "number"))]
+    if (doubted := [at for at in measured + tallies if at not in sure]) and not alone and roles.ids is None:
+        raise ambiguous(
+            f"No two rows need {grid.shown(doubted[0])} to tell them apart, so its numbers may be ids or values. "
+            f"Set id_column to {quoted(grid.name(doubted[0]))}, to another column or to none."
+        )
+    return measured + tallies
+
+
 def _settle_points(
     source: Source, grid: Grid, roles: Roles, numeric: list[int], in_runs: set[int], channels: set[str]
 ) -> None:
     """As far as the first rows can. `channels` are the collection's, and `settling` does the rest."""
     keys, counters = grid.keys, _counters(grid)
-    if roles.values is None and len(roles.times or ()) == 1 and clues.is_distinct(grid, (roles.times or [])[0]):
-        measured = [at for at in roles.keys if clues.is_measured(grid, at)]
-        doubted = [at for at in measured if not keys[at].endswith(("num", "number"))]
-        if doubted and numeric and roles.ids is None:
-            raise ambiguous(
-                f"Few numbers in {grid.shown(doubted[0])} come twice, so they may be ids or values. "
-                f"Set id_column to {quoted(grid.name(doubted[0]))} or to none."
-            )
+    if roles.values is None and roles.times:
+        measured = _measured_keys(grid, roles, roles.times, alone=not numeric)
         numeric, roles.keys = sorted({*numeric, *measured}), [at for at in roles.keys if at not in measured]
     if roles.values is None and len(numeric) > 1:
         spare = [at for at in numeric if keys[at] not in channels]
@@ -241,7 +252,8 @@ def _settle_points(
             roles.others.append(0)  # it numbers the rows
         numeric = roles.free(numeric)
     if not (roles.times or roles.ids or roles.keys or source.options.time_column):
-        roles.times = [at for at in roles.free(_indexes(grid)) if at in counters and clues.are_years(grid, at)][:1]
+        indexes = [at for at in roles.free(_indexes(grid)) if at in counters]
+        roles.times = [at for at in indexes if clues.are_years(grid.sample_numbers([at])[:, 0])][:1]
     doubtful = [at for at in roles.label or () if keys[at] in vocabulary.DOUBTFUL_LABELS and grid.kinds[at] == NUMBER]
     if doubtful and not source.options.label_column and not clues.is_whole(grid.sample_numbers(doubtful)):
         numeric, roles.label = numeric + doubtful, None

@@ -66,6 +66,11 @@ def is_time(key: str) -> bool:
     )
 
 
+def may_be_tally(key: str) -> bool:
+    """As case_num is, which may say which case or how many."""
+    return bool(re.fullmatch(r"(case|user|patient|item|record)_?(num|number)", key))
+
+
 def mentions_time(key: str) -> bool:
     """As close_time does, but also response_time, which is measured."""
     return bool(re.search(r"(^|_)(time|timestamp|(?<!to_)date|datetime|datum|unix|epoch|elapsed)(_|$)", key))

@@ -123,3 +123,22 @@ POINTS = [{"time": at, "value": x} for at, x in rows(TIMES, X)]
 def test_nested_data_is_refused_with_the_shapes_that_are_read(document):
     with pytest.raises(Invalid, match=r"nested in 'inner'. JSON is read as"):
         read("f.json", json.dumps(document))
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (TIMES, series(X)),
+        (MIDNIGHTS, series(X, MIDNIGHTS)),
+        (MIDNIGHTS[::-1], series(X[::-1], MIDNIGHTS)),
+        ([*range(20)], {"values": X}),
+        ([*"abcdefghijklmnopqrst"], {"values": X, "metadata": {"index": [*"abcdefghijklmnopqrst"]}}),
+    ],
+)
+def test_the_index_of_a_pandas_series_gives_its_times(index, expected):
+    assert read("f.json", json.dumps({"name": "flow", "index": index, "data": X})) == [{"id": "flow"} | expected]
+
+
+def test_a_candles_closing_time_is_no_channel_under_a_key_either():
+    candles = rows(TIMES, X, [time + 59 for time in TIMES], Y)
+    assert read("f.json", json.dumps({"id": "a", "candles": candles})) == [series([X, Y], id="a")]

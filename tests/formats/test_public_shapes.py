@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import openpyxl
+import pyarrow as pa
 import pytest
 
 from app.errors import Invalid
 from app.formats import registry
 from app.formats.options import Importing
 from app.formats.source import Source, Target, split_name
-from tests.reading import parquet, read, read_fully
+from tests.reading import arrow, parquet, read, read_fully
 
 STEPS = [*range(40)]
 X, Y = (np.round(level + 9 * np.sin(np.arange(40) / 4 + level), 3).tolist() for level in (20, 60))
@@ -321,3 +322,54 @@ def test_an_import_leaves_out_rows_with_an_id_and_no_values_with_a_note(tmp_path
     [batch] = registry.read(file := Source(path, split_name(path.name), Importing(filename=path.name)))
     assert (batch.ids.to_pylist(), batch.values.points.tolist()) == ([*"BCDE"], [1.5, 2] * 4)
     assert file.report["notes"][-1] == "Left out for having no values: 3 rows, from line 2."
+
+
+TALLIES = {
+    "repeating": [at * at % 7 % 4 for at in STEPS],
+    "cumulative": [at // 3 * 2 for at in STEPS],
+    "few": [3, 9, 4],
+}
+
+
+@pytest.mark.parametrize("counts", TALLIES.values(), ids=TALLIES)
+@pytest.mark.parametrize("states", [["a"], ["a", "b"]])
+def test_a_count_of_cases_does_not_pass_for_an_id(counts, states):
+    counts = [*counts[:-1], 0]
+    rows = (f"{hour},{state},{count},{x}" for state in states for hour, count, x in zip(HOURS, counts, X, strict=False))
+    text = "\n".join(["date,state,case_num,deaths", *rows])
+    with pytest.raises(Invalid, match=r"column 'case_num' .* id_column"):
+        read("f.csv", text)
+    series = read("f.csv", text, id_column="state")
+    assert [(one["id"], one["values"]) for one in series] == [(state, [counts, X[: len(counts)]]) for state in states]
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "ids"),
+    [
+        ("time,patient_number,a", "{h},{{}},{x}", [(7, 3, 12, 5)[at % 4] for at in STEPS]),
+        ("time,patient_number,a", "{h},{{}},{x}", [(7, 3, 12, 5)[at // 10] for at in STEPS]),
+        ("patient_number,time,a", "{{}},{h},{x}", [(7, 3, 12, 5)[at * at % 11 % 4] for at in STEPS]),
+    ],
+)
+def test_the_numbers_of_patients_stay_ids(head, row, ids):
+    found = {one["id"]: one["values"] for one in read("f.csv", table(head, row).format(*ids))}
+    assert found == {str(own): [x for x, one in zip(X, ids, strict=True) if one == own] for own in ids}
+
+
+def ranged(columns, name, start, stop, step=1):
+    """As pandas saves a table whose index counts evenly."""
+    index = {"kind": "range", "name": name, "start": start, "stop": stop, "step": step}
+    return pa.table(columns, metadata={"pandas": json.dumps({"index_columns": [index]})})
+
+
+@pytest.mark.parametrize(("ending", "write"), [("parquet", parquet), ("arrow", arrow)])
+def test_an_index_that_is_saved_as_a_range_is_not_lost(ending, write):
+    def found(*table):
+        return read(f"f.{ending}", write(ranged(*table)))
+
+    for name in ("year", None):
+        assert found({"value": X}, name, 1900, 2100, 5) == [{"values": X, "timestamps": [*range(1900, 2100, 5)]}]
+    assert [one["id"] for one in found({"t0": X[:4], "t1": Y[:4]}, "id", 104, 100, -1)] == ["104", "103", "102", "101"]
+    assert [one["id"] for one in found({"values": [X, Y]}, "id", 7, 9)] == ["7", "8"]
+    for index in [(None, 0, 40), (None, 5, 45), ("year", 1900, 2000), ("year", 0, 40, 0), ("year", 2**63, 2**63 + 40)]:
+        assert found({"value": X}, *index) == [{"values": X}]
