@@ -163,7 +163,7 @@ def _fresh_server(bench, folder):
 
 
 def _race(server, path):
-    runs = [(_arrow_seconds(path), *timed_import(server, path)) for _ in range(5)]
+    runs = [(_arrow_seconds(path), *timed_import(server, path)) for _ in range(11)]
     arrow, whole, upload = map(median, zip(*runs, strict=True))
     return {
         "MB": path.stat().st_size / 1e6,
@@ -187,7 +187,7 @@ def speed(bench, folder):
                 races.append(_race(server, path))
                 path.unlink()
         rows += [{"layout": name, **race, "growth": race["import, s"] / races[0]["import, s"]} for race in races]
-    table("CSV against pyarrow.csv.read_csv: medians of five", rows)
+    table("CSV against pyarrow.csv.read_csv: medians of eleven", rows)
 
 
 @contextmanager
