@@ -64,14 +64,16 @@ class Worker:
         self._running: Job | None = None
         self._early: dict[str, HeadStart] = {}  # by the token that its job has; one at most
 
+    def _next_due(self, *, take_over: bool = True) -> Job | None:
+        with self._catalog.database.reading() as tx:
+            return jobs.next_claimable(tx, list(self._handlers), take_over=take_over)
+
     def run_next(self, *, take_over: bool = True) -> bool:
         """False if no job is due."""
-        database, kinds = self._catalog.database, list(self._handlers)
-        with database.reading() as tx:
-            if not jobs.next_claimable(tx, kinds, take_over=take_over):
-                return False
-        with database.writing() as tx:
-            job = self._running = jobs.claim(tx, kinds, take_over=take_over)
+        if not self._next_due(take_over=take_over):
+            return False
+        with self._catalog.database.writing() as tx:
+            job = self._running = jobs.claim(tx, list(self._handlers), take_over=take_over)
         if job:
             task, ended = Task(self._catalog, job), threading.Event()
             task.head_start, self._early = self._early.get(job.params.get("token", "")), {}
@@ -142,10 +144,9 @@ class Worker:
         with self._catalog.bell.listening(self._handlers) as sleep:
             self._poll(sleep)
 
-    def _next_due(self) -> Job | None:
+    def _look_up_from_upload(self) -> Job | None:
         self._alarm(int(limits.JOB_SECONDS))  # for the reading that goes on between two such looks
-        with self._catalog.database.reading() as tx:
-            return jobs.next_claimable(tx, list(self._handlers))
+        return self._next_due()
 
     def idle(self, sleep: Callable[..., None]) -> None:
         """Sleep, unless an upload begins meanwhile. Then read along with it, and run its job."""
@@ -153,7 +154,7 @@ class Worker:
             sleep()
         elif line := relay.answer(self._catalog.bell.relay_address, sleep):
             with closing(line):
-                self._early = head_start.take(self._catalog, line, self._next_due)
+                self._early = head_start.take(self._catalog, line, self._look_up_from_upload)
             self._alarm(0)
             try:
                 self.run_next(take_over=False)

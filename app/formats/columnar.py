@@ -186,6 +186,12 @@ def _range_index(schema: pa.Schema, count_rows: Callable[[], int]) -> tuple[pa.F
     return None
 
 
+def _column_of(numbers: range) -> pa.Array:
+    """Its numbers fit in 64 bits, though its step may not. Sums that wrap round still give them."""
+    start, step = (np.uint64(one % 2**64) for one in (numbers.start, numbers.step))
+    return pa.array((start + step * np.arange(len(numbers), dtype=np.uint64)).view(np.int64))
+
+
 def _read(source: Source, schema: pa.Schema, shares: _Shares, count_rows: Callable[[], int]) -> Iterator[Batch]:
     index = _range_index(schema, count_rows)
     schema = schema.insert(0, index[0]) if index else schema
@@ -195,7 +201,7 @@ def _read(source: Source, schema: pa.Schema, shares: _Shares, count_rows: Callab
         for batch, done in _checked(source, shares):
             if index:
                 own = index[1][rows : (rows := rows + len(batch))]
-                batch = batch.add_column(0, index[0], pa.array(own, pa.int64()))
+                batch = batch.add_column(0, index[0], _column_of(own))
             step = max(1, 8 * BATCH_POINTS * len(batch) // max(1, batch.nbytes))
             yield from (batch[start : start + step] for start in range(0, len(batch), step))
             source.progress(done)

@@ -109,7 +109,7 @@ def _time_place(rows: list[list[Any]]) -> int | None:
 
 def _further_times(rows: list[list[Any]]) -> list[int]:
     """The places of Unix times that follow the first, as a candle's close does."""
-    if not clues.are_unix_times(first := _numbers(rows, 0)):
+    if len(rows[0]) < 3 or not clues.are_unix_times(first := _numbers(rows, 0)):
         return []
     others = ((place, _numbers(rows, place)) for place in range(2, len(rows[0])))
     return [place for place, own in others if len(own) and np.allclose(own, first, rtol=1e-2)]

@@ -12,7 +12,9 @@ import xxhash
 from app.storage import disk
 
 
-@pytest.mark.parametrize("size", [0, 1, 4097, disk.PIECE - 1, disk.PIECE, 2 * disk.PIECE + 5, 9 * disk.PIECE])
+@pytest.mark.parametrize(
+    "size", [0, 1, 4097, disk.PIECE - 1, disk.PIECE, 2 * disk.PIECE + 5, 4 * disk.PIECE, 9 * disk.PIECE]
+)
 @pytest.mark.parametrize("paced", [False, True])
 def test_a_draft_is_unseen_until_it_is_whole_and_a_scan_gives_it_back(tmp_path, size, paced):
     random = np.random.default_rng(size)
